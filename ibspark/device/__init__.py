@@ -1,0 +1,1 @@
+"""The chip table, and one module for each way of storing firmware."""

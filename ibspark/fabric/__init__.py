@@ -1,0 +1,1 @@
+"""Targets, discovery, topology, ports and counters."""

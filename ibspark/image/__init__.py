@@ -1,0 +1,1 @@
+"""Firmware formats and archives. Bytes in, values out; knows no device."""

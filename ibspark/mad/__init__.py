@@ -1,0 +1,1 @@
+"""Management datagrams: the transport, the client and the standard attributes."""

@@ -1,0 +1,1 @@
+"""What an operator does. Each operation plans, then executes."""

@@ -1,0 +1,1 @@
+"""A fabric of modelled switches: MAD in, MAD out."""

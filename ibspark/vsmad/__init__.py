@@ -1,0 +1,1 @@
+"""Vendor MADs: CR-space, I2C, access registers, GeneralInfo and reset."""
