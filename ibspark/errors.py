@@ -115,7 +115,7 @@ class Code(Enum):
         Exit.BAD_IMAGE,
         "The file is in no format that ibspark reads. The vendor's InfiniScale III .img format "
         "is unpublished, so such files end here too.",
-        "Give an FS2, FS3 or FS4 .bin, an .mfa, .mfa2 or .zip, or an .img from `ibspark image pack`.",
+        "Give a .bin, .mfa, .mfa2 or .zip from the vendor, or an .img from `ibspark image pack`.",
     )
     IMAGE_DAMAGED = (
         Exit.BAD_IMAGE,
@@ -188,7 +188,7 @@ class Code(Enum):
     )
     SWITCH_CHANGED = (
         Exit.REFUSED,
-        "Another switch now answers at the address, or the switch changed after it was planned for.",
+        "Another switch now answers at the address, or the switch changed since the plan.",
         "Run the command again, naming the switch by GUID.",
     )
     RESET_FIRST = (

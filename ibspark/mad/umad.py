@@ -1,0 +1,152 @@
+"""The real transport: the kernel's user_mad interface, through libibumad."""
+
+import asyncio
+import errno
+import os
+import socket
+import sys
+from struct import Struct
+from typing import Any
+
+from ibspark.errors import Code, IbsparkError
+from ibspark.mad._libibumad import ffi as _ffi
+from ibspark.mad.local_port import choose_port, management_p_key_index
+from ibspark.mad.packet import MAD_SIZE, SMP_CLASSES, Class, Header, class_version
+from ibspark.mad.transport import LocalPort, Receiver
+
+ffi: Any = _ffi
+
+_MAX_ADAPTERS = 256
+_QP1_Q_KEY = 0x80010000
+# struct ib_user_mad up to the MAD: status, QP, Q_Key, LID, P_Key index. The middle three are
+# big-endian, the rest in host order.
+_ENVELOPE = Struct("=4xI12xIIH26xH6x")
+
+
+def load_library() -> Any:
+    try:
+        library = ffi.dlopen("libibumad.so.3")
+    except OSError as error:
+        raise IbsparkError(Code.NO_LIBRARY, "Cannot load libibumad.so.3.") from error
+    library.umad_init()
+    return library
+
+
+def list_ports(library: Any) -> list[LocalPort]:
+    names = ffi.new("char[][20]", _MAX_ADAPTERS)
+    ports: list[LocalPort] = []
+    for index in range(library.umad_get_cas_names(names, _MAX_ADAPTERS)):
+        adapter = ffi.new("umad_ca_t *")
+        # With no adapter at all the library makes up the name mthca0, which fails here.
+        if library.umad_get_ca(names[index], adapter) == 0:
+            ports.extend(_describe(port) for port in adapter.ports if port != ffi.NULL)
+            library.umad_release_ca(adapter)
+    return sorted(ports)
+
+
+def _describe(port: Any) -> LocalPort:
+    return LocalPort(
+        adapter=ffi.string(port.ca_name).decode(),
+        number=port.portnum,
+        guid=int.from_bytes(port.port_guid.to_bytes(8, sys.byteorder)),
+        link_layer=ffi.string(port.link_layer).decode(),
+        state=port.state,
+        physical_state=port.phys_state,
+        lid=port.base_lid,
+        sm_lid=port.sm_lid,
+        capabilities=socket.ntohl(port.capmask),
+        p_keys=tuple(port.pkeys[index] for index in range(port.pkeys_size)),
+    )
+
+
+class UmadTransport:
+    def __init__(self, library: Any, adapter: str | None = None, number: int | None = None) -> None:
+        self._library = library
+        self.port, smp_port, self.rivals = choose_port(list_ports(library), adapter, number)
+        self._p_key_index = management_p_key_index(self.port) or 0
+        self._descriptors = {port: self._open(port) for port in {self.port, smp_port}}
+        self._smp_port = smp_port
+        self._agents: dict[int, tuple[int, int]] = {}  # descriptor and agent, by class
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._outgoing = bytearray(_ENVELOPE.size + MAD_SIZE)
+        self._outgoing_pointer = ffi.from_buffer(self._outgoing)
+        self._length = ffi.new("int *")
+        self._make_room(MAD_SIZE)
+
+    def start(self, loop: asyncio.AbstractEventLoop, receiver: Receiver) -> None:
+        self._loop = loop
+        for descriptor in self._descriptors.values():
+            loop.add_reader(descriptor, self._receive, descriptor, receiver)
+
+    def send(self, lid: int, mad: bytes, timeout: float) -> None:
+        mad_class = mad[Header.mad_class.offset]
+        descriptor, agent = self._agents.get(mad_class) or self._register(mad_class)
+        if mad_class in SMP_CLASSES:
+            qp = q_key = p_key_index = 0
+        else:
+            qp, q_key, p_key_index = socket.htonl(1), socket.htonl(_QP1_Q_KEY), self._p_key_index
+        _ENVELOPE.pack_into(self._outgoing, 0, 0, qp, q_key, socket.htons(lid), p_key_index)
+        self._outgoing[_ENVELOPE.size :] = mad
+        # The kernel must not resend, since only the caller knows what is repeatable. It must have
+        # a timeout, or it would drop the reply.
+        milliseconds = max(1, int(timeout * 1000))
+        pointer = self._outgoing_pointer
+        if self._library.umad_send(descriptor, agent, pointer, MAD_SIZE, milliseconds, 0) < 0:
+            raise _failure(f"Sending on {self.port}")
+
+    def close(self) -> None:
+        for descriptor in self._descriptors.values():
+            if self._loop is not None:
+                self._loop.remove_reader(descriptor)
+        for descriptor, agent in self._agents.values():
+            self._library.umad_unregister(descriptor, agent)
+        for descriptor in self._descriptors.values():
+            self._library.umad_close_port(descriptor)
+        self._descriptors.clear()
+        self._agents.clear()
+
+    def _open(self, port: LocalPort) -> int:
+        descriptor: int = self._library.umad_open_port(port.adapter.encode(), port.number)
+        if descriptor >= 0:
+            return descriptor
+        if descriptor == -errno.EOPNOTSUPP:
+            raise IbsparkError(Code.NO_MODULE, f"Cannot open {port}: ib_umad is not loaded.")
+        if descriptor == -errno.EIO and ffi.errno in (errno.EACCES, errno.EPERM):
+            raise IbsparkError(Code.NO_PERMISSION, f"No permission to open {port}.")
+        if descriptor == -errno.EINVAL or (descriptor == -errno.EIO and ffi.errno == errno.ENOENT):
+            raise IbsparkError(Code.NO_DEVICE_NODE, f"{port} has no umad device.")
+        raise _failure(f"Opening {port}")
+
+    def _register(self, mad_class: int) -> tuple[int, int]:
+        descriptor = self._descriptors[self._smp_port if mad_class in SMP_CLASSES else self.port]
+        rmpp = mad_class == Class.SA  # has the kernel reassemble long replies
+        version = class_version(mad_class)
+        agent = self._library.umad_register(descriptor, mad_class, version, rmpp, ffi.NULL)
+        if agent < 0:
+            raise _failure(f"Registering for MAD class {mad_class:#04x} on {self.port}")
+        self._agents[mad_class] = descriptor, agent
+        return descriptor, agent
+
+    def _make_room(self, size: int) -> None:
+        self._incoming = bytearray(_ENVELOPE.size + size)
+        self._incoming_pointer = ffi.from_buffer(self._incoming)
+
+    def _receive(self, descriptor: int, receiver: Receiver) -> None:
+        """Deliver what is waiting. After a failed read, the requests' deadlines take over."""
+        library, length = self._library, self._length
+        while True:
+            length[0] = len(self._incoming) - _ENVELOPE.size
+            result = library.umad_recv(descriptor, self._incoming_pointer, length, 0)
+            if result == -errno.ENOSPC:  # a reassembled reply, still queued
+                self._make_room(length[0])
+                continue
+            if result >= 0:
+                status, _, _, lid, _ = _ENVELOPE.unpack_from(self._incoming)
+                mad = bytes(self._incoming[_ENVELOPE.size : _ENVELOPE.size + length[0]])
+                receiver(socket.ntohs(lid), mad, status != 0)
+            if result < 0 or library.umad_poll(descriptor, 0) != 0:
+                return
+
+
+def _failure(action: str) -> IbsparkError:
+    return IbsparkError(Code.TRANSPORT, f"{action} failed: {os.strerror(ffi.errno)}.")
