@@ -1,0 +1,3 @@
+from ibspark.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The Python API: typed, synchronous and silent. The command line calls it."""

@@ -1,0 +1,29 @@
+"""What operations tell their caller while they run."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ibspark.values import Version
+
+
+class Step(NamedTuple):
+    """A stage has got to `done` of `total` bytes; the last event of a good one is `finished`."""
+
+    title: str
+    done: int = 0
+    total: int = 0
+    finished: bool = False
+
+
+class Versions(NamedTuple):
+    current: Version | None
+    new: Version
+
+
+class Notice(NamedTuple):
+    text: str
+
+
+Event = Step | Versions | Notice
+Progress = Callable[[Event], None]
+Confirm = Callable[[str], bool]

@@ -1,0 +1,55 @@
+import io
+import json
+import sys
+from typing import NamedTuple
+
+import pytest
+
+from ibspark.cli.main import run
+
+
+class Ran(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture(autouse=True)
+def private_state(tmp_path, monkeypatch):
+    """No test reads or writes this host's journal, locks or keys."""
+    for name in ("IBSPARK_STATE_DIR", "IBSPARK_LOCK_DIR", "OSM_CACHE_DIR"):
+        monkeypatch.setenv(name, str(tmp_path / "state"))
+    monkeypatch.delenv("IBSPARK_SIM", raising=False)
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Run the command line in this process."""
+
+    def ibspark(*arguments, stdin=""):
+        monkeypatch.setattr(sys, "stdin", io.StringIO(stdin))
+        capsys.readouterr()
+        status = run([str(argument) for argument in arguments])
+        return Ran(status, *capsys.readouterr())
+
+    return ibspark
+
+
+@pytest.fixture
+def cli_on(cli, tmp_path, monkeypatch):
+    """Run the command line on a model that the test holds, so it can look inside and add faults."""
+    from ibspark.sim import connect
+
+    def ibspark(model, *arguments, stdin=""):
+        def connect_folder(_folder, **settings):
+            return connect.connect_model(model, tmp_path / "state", **settings)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(connect, "connect_folder", connect_folder)
+            return cli("--sim", tmp_path, *arguments, stdin=stdin)
+
+    return ibspark
