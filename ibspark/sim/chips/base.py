@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property, lru_cache
-from struct import pack, unpack_from
+from struct import Struct, pack
 from typing import Any, ClassVar, NamedTuple
 
 from ibspark.device.chips import CR_SPACE_LOCKED, HARDWARE_ID, Chip
@@ -29,6 +29,7 @@ CLASS_PORT_INFO = 0x0001
 GET, SET = int(Method.GET), int(Method.SET)
 _ALL_BITS = 0xFFFFFFFF
 _MOST_RECORDS = 18
+_RECORD = Struct(">3I")  # a CrRecord
 # By class: its name in the option `cr_classes`, where its data starts, and how many dwords fit.
 _CR_ROUTES: dict[int, tuple[str, int, int]] = {
     Class.VENDOR_09: ("09", VENDOR_PAYLOAD, 56),
@@ -294,9 +295,7 @@ class SimChip(Part):
                 return reply(mad, at, CR_SPACE_LOCKED.to_bytes(4) * count)
             return reply(mad, at, self.read_words(address, count))
         if not self.options.cr_locked:
-            for word in unpack_from(f">{count}I", mad, at):
-                self.write_word(address, word)
-                address += 4
+            self.write_words(address, mad[at : at + 4 * count])
         return reply(mad)
 
     def _scattered(self, mad: bytes, route: str, count: int) -> bytes:
@@ -304,22 +303,27 @@ class SimChip(Part):
         served = manner != "refused" and route in (("0a",) if manner == "class_a" else ("09", "0a"))
         if not served or not 0 < count <= _MOST_RECORDS:
             return refusal(mad, Status.BAD_FIELD)
-        step = CrRecord.SIZE // 4
-        words = list(unpack_from(f">{step * count}I", mad, VENDOR_PAYLOAD))
-        if any(address % 4 for address in words[::step]):
-            return refusal(mad, Status.BAD_FIELD)
-        for at in range(0, len(words), step)[:: -1 if manner == "reversed" else 1]:
-            address, data, mask = words[at : at + step]
+        records = list(_RECORD.iter_unpack(mad[VENDOR_PAYLOAD:][: count * CrRecord.SIZE]))
+        order = -1 if manner == "reversed" else 1
+        read = []
+        for address, data, mask in records[::order]:
+            if address % 4:
+                return refusal(mad, Status.BAD_FIELD)
             if mad[3] == GET:
-                words[at + 1] = CR_SPACE_LOCKED if locked else self.read_word(address)
+                data = CR_SPACE_LOCKED if locked else self.read_word(address)
+                read.append(_RECORD.pack(address, data, mask))
             elif not locked:
                 if mask != _ALL_BITS:
                     data = self.read_word(address) & ~mask | data & mask
                 self.write_word(address, data)
-        return reply(mad, VENDOR_PAYLOAD, pack(f">{len(words)}I", *words))
+        return reply(mad, VENDOR_PAYLOAD, b"".join(read[::order]))
 
     def read_words(self, address: int, count: int) -> bytes:
         return pack(f">{count}I", *map(self.read_word, range(address, address + 4 * count, 4)))
+
+    def write_words(self, address: int, data: bytes) -> None:
+        for offset in range(0, len(data), 4):
+            self.write_word(address + offset, int.from_bytes(data[offset : offset + 4]))
 
     def read_word(self, address: int) -> int:
         if address == self.ID_ADDRESS:

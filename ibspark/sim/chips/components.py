@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 _IN_PROGRESS, _ACTIVE, _ACTIVE_PENDING_RESET = 1, 3, 4
 _IN_USE = 2
+_ADDRESSES_GIVEN = 8
 _INFO_OFFSET = Int(0x10)
 
 
@@ -33,6 +34,14 @@ class Mqis(Register):
 
     ID = 0x9064
     SIZE = 24
+
+
+class _AddressCounts(Mnvda):
+    """mstflint shows the base GUID only if this item exists too."""
+
+    ITEM = 3
+    guids = Int(0x10, 2)
+    macs = Int(0x12, 2)
 
 
 def _has_mcc(chip: "FlashChip") -> bool:
@@ -89,6 +98,10 @@ def _base_addresses(request: bytes) -> Mnvda:
 
 
 def _read_mnvda(chip: "FlashChip", request: bytes) -> bytes:
+    if Mnvda.item.read(request) == _AddressCounts.ITEM:
+        counts = _AddressCounts(request[: Mnvda.base_mac.offset], length=8)
+        counts.guids = counts.macs = _ADDRESSES_GIVEN
+        return bytes(counts)
     item = _base_addresses(request)
     stored = None if item.factory_default else chip.rom.running()
     item.base_guid = (stored or chip.spec).guids.node or 0

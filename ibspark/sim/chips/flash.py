@@ -21,6 +21,7 @@ from ibspark.vsmad.registers import Mfba, Mfbe, Mfpa, swap_dwords
 from ibspark.vsmad.wire import RegisterStatus, VendorAttribute
 
 _GATEWAY_END = spi.DATA + spi.BLOCK
+_OWNED = 0x01010000  # not zero in any chip's ownership fields
 _SWITCHX_VERSION = 0x60040
 _LIFE_CYCLE, _LIFE_CYCLE_SECURED = 0xF0000, 1 << 4  # Quantum-2
 _BLOCK_SIZES = frozenset({4, 8, 16, 32, 64, LARGEST_BLOCK})
@@ -38,6 +39,8 @@ class FlashChip(RegisterChip):
         super().__init__(board, chip, spec, revision)
         self.flash_size = self.options.flash_size or FLASH_SIZE[chip.name]
         self.bank_size = self.flash_size // self.options.banks
+        self._has_gateway = chip.name != "quantum2"  # it has another kind, which is not modelled
+        self._ownership_words = [field.offset for field in chip.flash_owned]
         self.rom = BootRom(self)
         self.gateway, self.semaphore = Gateway(self), FlashSemaphore(self)
         self.updater = Updater(self)
@@ -113,28 +116,34 @@ class FlashChip(RegisterChip):
     # CR-space
 
     def read_words(self, address: int, count: int) -> bytes:
+        end = address + 4 * count
+        if not (self._has_gateway and address >= spi.COMMAND and end <= _GATEWAY_END):
+            return super().read_words(address, count)
         gateway = self.gateway
-        if address == spi.COMMAND and count == 1 and not self.chip.semaphore:
-            return gateway.read_command().to_bytes(4)
-        if address == spi.DATA and count <= 4 and not self.chip.semaphore:
-            return gateway.data[: 4 * count]
-        words = super().read_words(address, count)
-        if self.options.gateway_stale_data and address <= spi.COMMAND:
-            at = spi.DATA - address
-            return (words[:at] + gateway.older_data + words[at + spi.BLOCK :])[: len(words)]
-        return words
+        if address >= spi.DATA:
+            return gateway.data[address - spi.DATA : end - spi.DATA]
+        if count == 1:
+            return self.read_word(address).to_bytes(4)
+        head = super().read_words(address, (min(end, spi.DATA) - address) // 4)
+        stale = self.options.gateway_stale_data and address == spi.COMMAND
+        return head + (gateway.older_data if stale else gateway.data)[: max(0, end - spi.DATA)]
+
+    def write_words(self, address: int, data: bytes) -> None:
+        if self._has_gateway and spi.DATA <= address <= _GATEWAY_END - len(data):
+            self.gateway.write_data(address - spi.DATA, data)
+        else:
+            super().write_words(address, data)
 
     def read_word(self, address: int) -> int:
-        # Quantum-2, the chip with the semaphore, has another gateway, which is not modelled.
-        if spi.COMMAND <= address < _GATEWAY_END and not self.chip.semaphore:
+        if self._has_gateway and spi.COMMAND <= address < _GATEWAY_END:
             if address == spi.COMMAND:
                 return self.gateway.read_command()
             if address == spi.ADDRESS:
                 return self.gateway.address
             if address >= spi.DATA:
                 return int.from_bytes(self.gateway.data[address - spi.DATA :][:4])
-        if any(address == field.offset for field in self.chip.flash_owned):
-            return 0x01010000 if self.owns_flash else 0
+        if address in self._ownership_words:
+            return _OWNED if self.owns_flash else 0
         if self.chip.name == "switchx" and address in (_SWITCHX_VERSION, _SWITCHX_VERSION + 4):
             major, minor, subminor = self.fw_version
             return major << 16 if address == _SWITCHX_VERSION else minor << 16 | subminor
@@ -143,7 +152,7 @@ class FlashChip(RegisterChip):
         return super().read_word(address)
 
     def write_word(self, address: int, word: int) -> None:
-        if self.chip.semaphore or not spi.COMMAND <= address < _GATEWAY_END:
+        if not (self._has_gateway and spi.COMMAND <= address < _GATEWAY_END):
             self.words[address] = word
         elif address >= spi.DATA:
             self.gateway.write_data(address - spi.DATA, word.to_bytes(4))
@@ -158,8 +167,7 @@ class FlashChip(RegisterChip):
     # Flash registers
 
     def _flash_open(self) -> bool:
-        options = self.options
-        return not (options.secured or options.encrypted or options.cr_locked)
+        return not (self.secured or self.options.cr_locked)
 
     def _flash_served(self) -> bool:
         return self._flash_open() and self.owns_flash
@@ -202,7 +210,7 @@ class FlashChip(RegisterChip):
         return self._place(request, length), self.bytes_moved(length, writing=writing)
 
     def _check_writable(self) -> None:
-        if self.updater.state and self.updater.locked:
+        if self.updater.locked:
             raise Refused(RegisterStatus.RESOURCE_UNAVAILABLE)
         if self.options.pending_locks_flash and self.rom.running_copy_retired:
             raise Refused(RegisterStatus.BAD_PARAMETER)

@@ -68,8 +68,10 @@ class Updater(Part):
 
     @property
     def locked(self) -> bool:
+        if not self.state:
+            return False
         expiry = self._chip.options.mcc_expiry
-        return self.state != State.IDLE and not (expiry and self._idle_seconds() >= expiry)
+        return not expiry or self._idle_seconds() < expiry
 
     def _idle_seconds(self) -> float:
         return max(0.0, self._chip.board.now() - self.last_command_at)

@@ -157,7 +157,7 @@ def _parse(name: str, kind: Any, text: str) -> Any:
     number = float(text) if kind is float else int(text, 0)
     if not 0 <= number <= _LARGEST.get(name, 1 << 32):
         raise ValueError(text)
-    if name == "flash_size" and number not in (0, *(1 << bits for bits in range(20, 27))):
+    if name == "flash_size" and number not in (0, *(1 << bits for bits in range(18, 27))):
         raise ValueError(text)
     return number
 

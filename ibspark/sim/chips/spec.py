@@ -9,7 +9,7 @@ from ibspark.errors import Code, IbsparkError
 from ibspark.image.formats import parse_image
 from ibspark.image.model import Image
 from ibspark.sim.chips.options import parse_option
-from ibspark.sim.samples import sample_image
+from ibspark.sim.samples import FLASH_SIZE, sample_image
 from ibspark.values import Guids, Version
 
 UNKNOWN = "unknown"
@@ -50,7 +50,8 @@ def completed(spec: ChipSpec) -> ChipSpec:
         options["image"] = image = image if isinstance(image, Image) else _parsed(bytes(image))
         spec = spec._replace(fw_version=image.fw_version, psid=image.psid)
         if image.format in ("fs3", "fs4"):  # such a file reaches to the end of its flash
-            options.setdefault("flash_size", 1 << (image.size - 1).bit_length())
+            least = FLASH_SIZE.get(spec.name, 0) if image.format == "fs3" else 0
+            options.setdefault("flash_size", max(least, 1 << (image.size - 1).bit_length()))
     node = spec.guids.node or 0
     serial = "NONE" if spec.name == "is3" else f"SIM{node & 0xFFFFFFFFFF:010X}"
     return spec._replace(
@@ -64,7 +65,7 @@ def completed(spec: ChipSpec) -> ChipSpec:
 
 def factory_image(spec: ChipSpec) -> Image:
     image: Image | None = spec.options.get("image")
-    return image or _parsed(_sample(spec, spec.fw_version, seed=0))
+    return image or _factory_sample(_build_of(spec))
 
 
 def next_sample(spec: ChipSpec) -> tuple[str, bytes]:
@@ -72,29 +73,37 @@ def next_sample(spec: ChipSpec) -> tuple[str, bytes]:
     spec = completed(spec)
     if spec.name == UNKNOWN or CHIPS[spec.name].image_format is None:
         raise IbsparkError(Code.USAGE, f"There is no sample firmware for {spec.name}.")
+    build = _build_of(spec)
     if spec.name == "is3":
-        return "dell10g.img", _sample(spec, spec.fw_version, seed=1)
-    assert spec.fw_version
-    newer = spec.fw_version._replace(subminor=spec.fw_version.subminor + 100)
-    return f"{spec.name}.bin", _sample(spec, newer, seed=1)
+        return "dell10g.img", sample_image(**build._asdict(), seed=1)
+    newer = build.version._replace(subminor=build.version.subminor + 100)
+    return f"{spec.name}.bin", sample_image(**build._replace(version=newer)._asdict(), seed=1)
 
 
-def _sample(spec: ChipSpec, version: Version | None, seed: int) -> bytes:
+class _Build(NamedTuple):
+    """The arguments of `sample_image`."""
+
+    chip: str
+    version: Version
+    psid: str
+    code_size: int
+    signed: bool
+    encrypted: bool
+
+
+def _build_of(spec: ChipSpec) -> _Build:
+    assert spec.fw_version is not None and spec.psid is not None
     can_sign = CHIPS[spec.name].mcc
     encrypted = can_sign and spec.options.get("encrypted", False)
     signed = can_sign and any(map(spec.options.get, ("encrypted", "secured", "signed_only")))
-    return _built(spec.name, version, spec.psid, spec.code_size, seed, signed, encrypted)
+    return _Build(spec.name, spec.fw_version, spec.psid, spec.code_size, signed, encrypted)
 
 
-@lru_cache(maxsize=32)
-def _built(
-    name: str, version: Version, psid: str, size: int, seed: int, signed: bool, encrypted: bool
-) -> bytes:
-    return sample_image(
-        name, version, psid, code_size=size, seed=seed, signed=signed, encrypted=encrypted
-    )
+@lru_cache(maxsize=64)
+def _factory_sample(build: _Build) -> Image:
+    return parse_image(sample_image(**build._asdict()), "the factory's image")
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=1)
 def _parsed(data: bytes) -> Image:
     return parse_image(data, "the factory's image")

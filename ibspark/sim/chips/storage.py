@@ -40,6 +40,10 @@ class Memory:
 
     def write(self, address: int, data: Bytes) -> None:
         self.generation += 1
+        number, offset = divmod(address, SECTOR)
+        if number == self._open_number and offset + len(data) <= SECTOR:
+            self._open[offset : offset + len(data)] = data
+            return
         done = 0
         while done < len(data):
             number, offset = divmod(address + done, SECTOR)
