@@ -69,6 +69,10 @@ class Copy(StoredCopy):
         self, file: Sparse, start: int, flash_size: int, current: Self | None, guids: Guids
     ) -> Sequence[Extent]: ...
 
+    @property
+    def hardware_ids(self) -> tuple[int, ...]:
+        return tuple(dict.fromkeys(chip & 0xFFFF for chip in self.chip_ids))
+
     def verify(self) -> Reading[Sequence[str]]:
         return (yield from self.check()).checked
 
@@ -93,6 +97,7 @@ class FlashFile(FlashImage):
         self.failsafe = copy.failsafe
         self.slot_size = copy.slot_size
         self.encrypted = copy.encrypted
+        self.bare = copy.bare
         self.burnable_by_host = not (copy.encrypted or copy.bare)
 
     @cached_property
@@ -101,7 +106,7 @@ class FlashFile(FlashImage):
 
     @property
     def hardware_ids(self) -> Sequence[int]:
-        return list(dict.fromkeys(chip & 0xFFFF for chip in self._copy.chip_ids))
+        return self._copy.hardware_ids
 
     def supports(self, hardware_id: int, revision: int) -> bool:
         if self._copy.any_revision:

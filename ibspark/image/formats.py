@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from ibspark.errors import Code, IbsparkError
 from ibspark.image import fs2, fs3, fs4, img
-from ibspark.image.flash import FlashFile
+from ibspark.image.flash import Copy, FlashFile
 from ibspark.image.model import MAGIC_SIZE, Extent, FlashImage, Image, Reading, StoredCopy
-from ibspark.image.reading import DigestMismatch, read_from
+from ibspark.image.reading import DigestMismatch, naming, read_from
 from ibspark.image.sparse import Sparse
 from ibspark.image.toc_check import BLANK_MAGIC
 from ibspark.image.toc_copy import TocCopy
@@ -20,6 +20,7 @@ __all__ = [
     "is_image",
     "parse_image",
     "parse_payload",
+    "peek_payload",
     "read_from",
     "unknown_format",
 ]
@@ -41,7 +42,9 @@ FLASH_FORMATS = {
 
 def is_image(head: bytes) -> bool:
     """Whether a file that starts with these `HEAD_SIZE` bytes claims to be an image."""
-    return head.startswith((img.MAGIC, fs2.MAGIC, fs4.MAGIC)) or _toc_format(head) is not None
+    if head.startswith(fs4.MAGIC):
+        return fs4.Header(head).format != fs4.FS5_FORMAT
+    return head.startswith((img.MAGIC, fs2.MAGIC)) or _toc_format(head) is not None
 
 
 def parse_image(data: bytes, source: str) -> Image:
@@ -50,7 +53,7 @@ def parse_image(data: bytes, source: str) -> Image:
         return img.parse(data, source)
     if data.startswith(BLANK_MAGIC):
         return parse_payload(data, source)
-    if data.startswith(fs4.MAGIC) and fs4.Header(data).format == fs4.FS5_FORMAT:
+    if data.startswith(fs4.MAGIC) and not is_image(data):
         raise IbsparkError(Code.IMAGE_UNKNOWN, f"{source} is FS5, which ibspark does not read.")
     if not is_image(data):
         raise unknown_format(source)
@@ -65,6 +68,16 @@ def parse_payload(data: bytes, source: str) -> FlashImage:
         raise unknown_format(source)
     file = Sparse.of(data).patched(Extent(0, BLANK_MAGIC))
     return FlashFile(file, copy.read(0, len(data), bare=True), source)
+
+
+def peek_payload(data: bytes, source: str) -> Copy | None:
+    """A payload's headers, without checking its code. None if it is neither FS3 nor FS4."""
+    copy = _toc_format(data)
+    if copy is None:
+        return None
+    with naming(source):
+        reading = copy.read(0, len(data), bare=True)
+        return read_from(reading, lambda span: data[span.address : span.end])
 
 
 def unknown_format(source: str) -> IbsparkError:

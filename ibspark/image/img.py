@@ -61,7 +61,7 @@ class EepromImage(Image):
 
     @property
     def hardware_ids(self) -> Sequence[int]:
-        return [HARDWARE_ID]
+        return (HARDWARE_ID,)
 
     def supports(self, hardware_id: int, revision: int) -> bool:
         return hardware_id == HARDWARE_ID

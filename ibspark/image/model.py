@@ -100,6 +100,9 @@ class FlashImage(Image):
     slot_size: int
     guids: Guids
     burnable_by_host: bool  # False for an encrypted image or a bare MCC payload
+    bare: bool  # an MCC payload: no magic and no device sections
+    signed: bool
+    encrypted: bool
 
     @abstractmethod
     def to_file(self) -> bytes:
