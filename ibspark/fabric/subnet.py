@@ -6,8 +6,8 @@ from ibspark.errors import Code, IbsparkError
 from ibspark.fabric.discovery import Discovery
 from ibspark.fabric.names import read_name_map
 from ibspark.fabric.targets import parse_target
-from ibspark.fabric.topology import End, Node, Topology, node_kind
-from ibspark.mad.attributes import NodeType, PortInfo, PortState
+from ibspark.fabric.topology import End, Node, Topology, identity, node_kind
+from ibspark.mad.attributes import NodeDescription, NodeType, PortInfo, PortState
 from ibspark.mad.client import Client
 from ibspark.mad.keys import Keys
 from ibspark.mad.link import Link, NoAnswer, WrongNode
@@ -32,6 +32,9 @@ class Subnet:
 
     async def discover(self) -> Topology:
         return await Discovery(self.client, self.keys, self.name).run()
+
+    async def name_of(self, link: Link) -> str:
+        return self.name(identity(link).node_guid, (await link.get(NodeDescription)).text)
 
     async def local_port_info(self) -> PortInfo:
         """This host's port as it is now; `port` is how it was on connecting."""
@@ -62,9 +65,7 @@ class Subnet:
         return (await self.locate(target))[0]
 
     async def resolve_switch(self, target: int | str) -> Link:
-        link, topology = await self.locate(target)
-        await self.require_switch(link, topology)
-        return link
+        return (await self.locate_switch(target))[0]
 
     async def locate(self, target: int | str) -> tuple[Link, Topology | None]:
         """An identified link to any node, and the discovery that it took, if any."""
@@ -84,15 +85,15 @@ class Subnet:
             raise NoAnswer(place, words) from None
         return link, None
 
-    async def require_switch(self, link: Link, topology: Topology | None) -> None:
-        info = link.node
-        assert info is not None
+    async def locate_switch(self, target: int | str) -> tuple[Link, Topology | None]:
+        link, topology = await self.locate(target)
+        info = identity(link)
         if info.node_type == NodeType.SWITCH:
-            return
+            return link, topology
         topology = topology or await self.discover()
         kind = "an adapter" if info.node_type == NodeType.ADAPTER else f"a {node_kind(info)}"
         node = topology.uses(info.node_guid)
-        peer = node and topology.peer(node, info.local_port)
+        peer = topology.peer(node, info.local_port) if node else None
         message = f"This is {kind}, not a switch: {node or guid_text(info.node_guid)}."
         if peer is None:
             raise IbsparkError(Code.NOT_A_SWITCH, message)

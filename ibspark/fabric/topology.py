@@ -9,7 +9,7 @@ from ibspark.errors import Code, IbsparkError
 from ibspark.fabric.rates import Speed, Width, active_speed
 from ibspark.fabric.targets import parse_target, unknown_description
 from ibspark.mad.attributes import Capability, NodeInfo, NodeType, PortInfo
-from ibspark.mad.link import Link
+from ibspark.mad.link import Link, WrongNode
 from ibspark.mad.packet import MAX_UNICAST_LID, Address, Route, route_text
 from ibspark.values import guid_text
 
@@ -20,8 +20,8 @@ class Node:
     """One chip. Nodes compare by identity, because two may wrongly share a GUID."""
 
     def __init__(self, link: Link) -> None:
-        assert link.node is not None and link.address.route is not None
-        self.info: NodeInfo = link.node
+        assert link.address.route is not None
+        self.info = identity(link)
         self.guid = self.info.node_guid
         self.route: Route = link.address.route
         self.is_switch = self.info.node_type == NodeType.SWITCH
@@ -44,13 +44,10 @@ class Node:
         return self.port_lid(self.home_port)
 
     def port_lid(self, port: int) -> int | None:
-        lid = self.ports[port].lid if port in self.end_ports and port in self.ports else 0
-        return lid if 0 < lid <= MAX_UNICAST_LID else None
+        return unicast(self.ports[port].lid) if port in self.end_ports else None
 
     def port_guid(self, port: int) -> int:
-        info = self.end_ports[0 if self.is_switch else port].node
-        assert info is not None
-        return info.port_guid
+        return identity(self.end_ports[0 if self.is_switch else port]).port_guid
 
     def capable(self, port: int, capability: Capability) -> bool:
         holder = self.ports.get(0 if self.is_switch else port)
@@ -58,6 +55,16 @@ class Node:
 
     def speed(self, port: int) -> Speed:
         return active_speed(self.ports[port], self.capable(port, Capability.EXTENDED_SPEEDS))
+
+
+def identity(link: Link) -> NodeInfo:
+    assert link.node is not None
+    return link.node
+
+
+def unicast(lid: int) -> int | None:
+    """None for the values that a port shows until it is given a LID."""
+    return lid if 0 < lid <= MAX_UNICAST_LID else None
 
 
 def node_kind(info: NodeInfo) -> str:
@@ -190,6 +197,13 @@ class Topology:
         if found is None:
             raise self._not_found(IbsparkError(Code.NOT_FOUND, f"No node {what}."))
         return found
+
+    def behind(self, link: Link) -> Node:
+        """The node that an identified link leads to, even if another has its GUID."""
+        node = self.find(link.address).node
+        if node.guid != identity(link).node_guid:
+            raise WrongNode(link.address, identity(link).node_guid, node.guid)
+        return node
 
     def _follow(self, route: Route) -> End | None:
         node, port = self.host, self.host.home_port

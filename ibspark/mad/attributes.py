@@ -150,6 +150,16 @@ class SmInfo(Attribute):
     state = Bits(20, 27, 24)  # 0 not active, 1 discovering, 2 standby, 3 master
 
 
+class PerformanceInfo(Attribute):
+    """The performance agent's ClassPortInfo."""
+
+    ID = CLASS_PORT_INFO
+    CLASS = Class.PERFORMANCE
+    has_transmit_wait = Bits(2, 12, size=2)
+    has_wide_traffic_counters = Bits(2, 10, size=2)
+    has_all_wide_counters = Bits(2, 9, size=2)  # the unicast and multicast ones too
+
+
 class PortCounters(Attribute):
     """A Set clears the counters that `select` and `select2` name, a bit each in this order."""
 

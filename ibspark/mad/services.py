@@ -22,11 +22,12 @@ class SaHeader(Header):
 
 
 class ServiceRecord(Attribute):
-    """Bytes 32 to 47 hold the service's key, which is never read."""
+    """The service's key is not a field, so that nothing can show it."""
 
     ID = 0x0031
     CLASS = Class.SA
     SIZE = 176
+    KEY = slice(32, 48)
     service_id = Int(0, 8)
     gid_prefix = Int(8, 8)
     port_guid = Int(16, 8)
