@@ -22,6 +22,9 @@ app = Typer(
     rich_markup_mode=None,
 )
 
+# Neither ibspark nor OpenSM may mix a simulated fabric into the host's own journal or key files.
+_STATE_VARIABLES = ("IBSPARK_STATE_DIR", "IBSPARK_LOCK_DIR", "OSM_CACHE_DIR", "OSM_TMP_DIR")
+
 Folder = Annotated[Path, Argument(metavar="DIR", help="The simulator folder.", readable=False)]
 Nodes = Annotated[
     list[str] | None,
@@ -113,7 +116,7 @@ def execute(
     state = str(folder.resolve() / store.STATE_FOLDER)
     with store.opened(folder, real_time=True) as fabric:
         output.hint(f"[simulated fabric: {folder}]")
-        environment = {"IBSPARK_STATE_DIR": state, "IBSPARK_LOCK_DIR": state}
+        environment = dict.fromkeys(_STATE_VARIABLES, state)
         return run_under(fabric, command, latency=latency / 1e6, env=environment)
 
 

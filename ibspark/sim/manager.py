@@ -55,7 +55,7 @@ class SubnetManager:
         self.wake()
 
     def wake(self) -> None:
-        if self._waiting and not self.sweep_at:
+        if self.enabled and self._waiting and not self.sweep_at:
             self.sweep_at = self._fabric.clock.time + self.sweep_seconds
             self._fabric.schedule(self.sweep_at, self.sweep)
 

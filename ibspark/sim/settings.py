@@ -138,6 +138,8 @@ def change(fabric: SimFabric, nodes: Sequence[SimNode], texts: dict[str, str]) -
     events = list(_events(fabric, nodes[0], values))
     for step in (*steps, *events):
         step()
+    for node in nodes:  # a chip that was blanked has another GUID
+        fabric.register(node)
     fabric.manager.wake()
 
 

@@ -95,6 +95,8 @@ class _Reader:
     def read(self, line: str) -> bool:
         if len(line) > MAX_LINE:
             raise ValueError(f"it is longer than {MAX_LINE} characters")
+        if line.partition("#")[2].count('"') == 1:  # cut or wrapped in mid-description
+            return False
         if found := _IDENTIFIER.fullmatch(line):
             field, bits = _IDENTIFIERS[found[1].lower()]
             if int(found[2], 16) >> bits:

@@ -1,5 +1,6 @@
 """The server side of libumad2sim, which turns a program's umad device into Unix datagrams."""
 
+import errno
 import os
 import select
 import shutil
@@ -27,9 +28,10 @@ _MAGIC = 0xDEADBEEF
 _FAILED, _CONNECT, _DISCONNECT, _GET_VENDOR = 0, 1, 2, 4
 _GET_NODE_INFO, _GET_PORT_INFO, _SET_IS_SM, _GET_P_KEYS = 7, 8, 9, 10
 _TIMED_OUT = 110
+_ID = Header.transaction.span
 
 _REAP_SECONDS = 0.5
-_SPIN_SECONDS = 120e-6  # a sleep can overrun by about this much, so the end of a wait is polled
+_SPIN_SECONDS = 100e-6  # a sleep can overrun by about this much, so the end of a wait is polled
 
 
 class _Client:
@@ -39,11 +41,11 @@ class _Client:
         # The library builds a fake sysfs here, and removes it only at a normal exit.
         self.sysfs = Path(os.path.realpath(f"/proc/{pid}/cwd"), f"sys-{pid}")
         self.backlog: deque[bytes] = deque()
-        self.held: dict[int, list[bytes]] = {}  # by class: late and doubled replies
+        self.held: dict[int, list[tuple[int, bytes]]] = {}  # by class: see `_mishandle`
         self.socket = _bound_socket(f"{name}:out{number}")
 
     def is_alive(self) -> bool:
-        return self.socket.connect_ex(self.address) == 0
+        return self.socket.connect_ex(self.address) != errno.ECONNREFUSED
 
 
 class Server:
@@ -70,12 +72,7 @@ class Server:
     def run(self) -> None:
         reap_at = 0.0
         while self._running:
-            wait = _REAP_SECONDS
-            if self._in_flight:
-                # epoll rounds up to a millisecond, which is longer than most latencies.
-                wait = self._in_flight[0][0] - time.monotonic() - _SPIN_SECONDS
-                wait = wait // 0.001 * 0.001 if wait > 0 else 0
-            ready = self._poller.poll(wait)
+            ready = self._wait()
             with self.lock:
                 now = self._tick()
                 for descriptor, events in ready:
@@ -87,6 +84,14 @@ class Server:
                 if now > reap_at:
                     reap_at = now + _REAP_SECONDS
                     self._reap()
+
+    def _wait(self) -> list[tuple[int, int]]:
+        if not self._in_flight:
+            return self._poller.poll(_REAP_SECONDS)
+        seconds = self._in_flight[0][0] - time.monotonic() - _SPIN_SECONDS
+        if seconds > 0:  # epoll would round up to a whole millisecond
+            select.select([self._poller], [], [], seconds)
+        return self._poller.poll(0)
 
     def stop(self) -> None:
         self._running = False
@@ -197,30 +202,37 @@ class Server:
         except Exception as error:  # a client would wait for ever on a dead server
             self.failure, answered = self.failure or error, None
 
-        own_lid = self._fabric.router.host.lid
-        node, reply = answered or (None, b"")
-        faults = self._fabric.faults
-        if reply and faults.armed:
+        def send(node: SimNode | None, sender: int, content: bytes, status: int = 0) -> None:
+            own_lid, size = self._fabric.router.host.lid, min(len(content), MAD_SIZE)
+            packet = _PACKET.pack(own_lid, sender, from_qp, to_qp, status, size, content)
+            self._dispatch(client, node, packet)
 
-            def packed(sender: int, content: bytes) -> bytes:
-                return _PACKET.pack(own_lid, sender, from_qp, to_qp, 0, MAD_SIZE, content)
+        if answered and self._fabric.faults.armed:
+            ahead, on_time = self._mishandle(client, to_lid, answered[1])
+            for extra in ahead:
+                send(None, *extra)
+            answered = answered if on_time else None
+        if answered:
+            send(answered[0], to_lid, answered[1])
+        else:  # the client's timeout never reaches us, so a lost MAD is handed back at once
+            send(None, to_lid, mad, _TIMED_OUT)
 
-            # The library crashes on a MAD that comes after its program's last reply. So late and
-            # doubled ones wait, and go just ahead of the next reply of their class.
-            for extra in client.held.pop(mad[1], ()):
-                self._dispatch(client, None, extra)
-            if mishaps := faults.mishaps(to_lid, reply):
-                if mishaps.stray:
-                    self._dispatch(client, None, packed(*mishaps.stray))
-                client.held[mad[1]] = [packed(to_lid, reply)] * (mishaps.late + mishaps.doubled)
-                if mishaps.late:
-                    node, reply = None, b""
-        # The client's timeout never reaches us, so a lost MAD is handed back at once.
-        status, reply = (0, reply) if reply else (_TIMED_OUT, mad)
-        length = min(len(reply), MAD_SIZE)
-        self._dispatch(
-            client, node, _PACKET.pack(own_lid, to_lid, from_qp, to_qp, status, length, reply)
-        )
+    def _mishandle(
+        self, client: _Client, lid: int, reply: bytes
+    ) -> tuple[list[tuple[int, bytes]], bool]:
+        """The senders and MADs to go ahead of this reply, and whether it goes itself.
+
+        The library crashes or hangs on a MAD that follows its program's last reply. So an extra
+        MAD goes only just ahead of a reply of its class, and never has that reply's id.
+        """
+        extras = client.held.pop(reply[1], [])
+        mishaps = self._fabric.faults.mishaps(lid, reply)
+        if mishaps:
+            extras += [mishaps.stray] if mishaps.stray else []
+            extras += [(lid, reply)] * (mishaps.late + mishaps.doubled)
+        client.held[reply[1]] = [extra for extra in extras if extra[1][_ID] == reply[_ID]]
+        ahead = [extra for extra in extras if extra[1][_ID] != reply[_ID]]
+        return ahead, not (mishaps and mishaps.late)
 
     def _relay(
         self, client: _Client, to_lid: int, to_qp: int, from_qp: int, length: int, mad: bytes
