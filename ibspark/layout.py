@@ -86,6 +86,9 @@ class Bits(Int):
         word: int = self._word.unpack_from(raw, self.offset)[0]
         return word >> self._shift & self._largest
 
+    def of(self, word: int) -> int:
+        return word >> self._shift & self._largest
+
     def __set__(self, record: Record, value: int) -> None:
         if not 0 <= value <= self._largest:
             raise ValueError(f"{value:#x} does not fit its field")

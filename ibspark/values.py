@@ -21,6 +21,11 @@ class Version(NamedTuple):
     minor: int
     subminor: int
 
+    @classmethod
+    def parse(cls, text: str | None) -> "Version | None":
+        found = re.fullmatch(r"(\d{1,9})\.(\d{1,9})\.(\d{1,9})", text or "", re.ASCII)
+        return cls(*map(int, found.groups())) if found else None
+
     def __str__(self) -> str:
         # The vendor pads the long minors of Switch-IB and later: 11.0350.0394.
         width = 4 if self.minor > 99 else 1

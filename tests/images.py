@@ -14,7 +14,7 @@ import pytest
 
 from ibspark.errors import IbsparkError
 from ibspark.image.formats import FLASH_FORMATS, parse_image, read_from
-from ibspark.sim.samples import sample_image
+from ibspark.sim.samples import flash, sample_image
 from ibspark.values import Version
 
 OLD, NEW = Version(1, 2, 3), Version(1, 3, 0)
@@ -24,6 +24,18 @@ PSID = "MT_0000000001"
 @cache
 def sample(chip, version=OLD, psid=PSID, **options):
     return parse_image(sample_image(chip, version, psid, **options), f"{chip}.bin")
+
+
+def built_with(monkeypatch, chip, **constants):
+    """A sample, built while these names of its builder are replaced."""
+    with monkeypatch.context() as patch:
+        for name, value in constants.items():
+            patch.setattr(flash, name, value)
+        return parse_image(sample_image(chip, NEW, PSID), "other.bin")
+
+
+def sample_identity():
+    return flash._identity(flash.Recipe(None, OLD, PSID, *[None] * 5))
 
 
 @contextmanager

@@ -160,6 +160,7 @@ def greedy_xz():
 @pytest.mark.parametrize(
     ("make", "code", "words"),
     [
+        (lambda: zipped({str(n).ljust(60_000): "" for n in range(72)}), Code.IMAGE_LIMIT, "index"),
         (lambda: nested(4), Code.IMAGE_LIMIT, "3 zips inside"),
         (lambda: with_member_field(24, b"\0\0\0\x40"), Code.IMAGE_LIMIT, "64 MiB for one image"),
         (lambda: one_image_mfa(size=1 << 30), Code.IMAGE_LIMIT, "64 MiB for one image"),

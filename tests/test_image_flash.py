@@ -10,9 +10,9 @@ from ibspark.errors import Code, IbsparkError
 from ibspark.image import fs2, fs3, fs4, toc
 from ibspark.image.crc import crc16, pointer_crc, sealed
 from ibspark.image.formats import DigestMismatch, parse_image, parse_payload
-from ibspark.sim.samples import FLASH_SIZE, REVISION, flash, sample_image
+from ibspark.sim.samples import FLASH_SIZE, REVISION, sample_image
 from ibspark.values import Guids, Version
-from tests.images import NEW, OLD, PSID, Flash, fails, sample
+from tests.images import NEW, OLD, PSID, Flash, built_with, fails, sample, sample_identity
 
 IDENTITY = Guids(0x0002C90300AABB00, 0x0002C90300AABB03)
 GUID = 0x001B0D5555000000
@@ -23,13 +23,6 @@ each_toc_format = pytest.mark.parametrize("chip", ["switchib", "quantum"])
 def programmed(chip, **options):
     board = Flash(CHIPS[chip].image_format, FLASH_SIZE[chip])
     return board, board.burn(sample(chip, **options), 0, None, IDENTITY)
-
-
-def built_with(monkeypatch, chip, **constants):
-    with monkeypatch.context() as patch:
-        for name, value in constants.items():
-            patch.setattr(flash, name, value)
-        return parse_image(sample_image(chip, NEW, PSID), "other.bin")
 
 
 def test_crcs_give_the_known_values():
@@ -213,6 +206,28 @@ def test_a_guid_change_cut_before_its_last_step_is_repaired(chip, earlier, wante
     assert board.data.count(signature) == 1 and board.copy(0).guids.node == wanted
 
 
+@pytest.mark.parametrize(
+    ("fields", "kept"),
+    [
+        ({"dword_address": 0x7D0000 // 4}, True),
+        (
+            {"dword_address": 0x7D0000 // 4, "no_crc": 0, "section_crc": crc16(b"\xff" * 4096)},
+            False,
+        ),
+        ({}, False),  # where the switch has another section
+    ],
+)
+def test_fs3_takes_a_new_kind_of_device_section_where_it_can(fields, kept):
+    board, copy = programmed("switchib")
+    data = bytearray(sample("switchib", NEW).to_file())
+    at = next(row for row in range(0x2000, 0x3000, 32) if data[row] == toc.Kind.NV_DATA)
+    entry = toc.Entry(data[at:]).resealed(kind=0xE6, **fields)
+    data[at : at + 32] = bytes(entry)
+    burnt = board.burn(parse_image(bytes(data), "x"), copy.slot_size, copy, Guids())
+    assert burnt.protected() == sorted(copy.protected() + [entry.span] * kept)
+    assert "SHA-256 of the whole image" in board.run(burnt.verify())
+
+
 def test_a_stale_itoc_in_the_spare_slot_is_laid_over():
     board, copy = programmed("switchib")
     data = bytearray(sample("switchib", NEW, mcc=False).to_file())
@@ -226,7 +241,7 @@ def test_a_stale_itoc_in_the_spare_slot_is_laid_over():
 
 @each_toc_format
 def test_a_board_may_forbid_guid_changes(chip, monkeypatch):
-    dev_info, mfg_info = flash._identity(flash.Recipe(None, OLD, PSID, *[None] * 5))
+    dev_info, mfg_info = sample_identity()
     locked = (dev_info, bytes(toc.MfgInfo(mfg_info, guid_override=0)))
     image = built_with(monkeypatch, chip, _identity=lambda recipe: locked)
     copy = Flash(image.format, FLASH_SIZE[chip]).burn(image, 0, None, IDENTITY)

@@ -52,8 +52,8 @@ class Copy(StoredCopy):
     def read(cls, start: int, flash_size: int) -> Reading[Self]: ...
 
     @classmethod
-    def read_file(cls, size: int) -> Reading[Self]:
-        return cls.read(0, size)
+    @abstractmethod
+    def read_file(cls, size: int) -> Reading[Self]: ...
 
     @abstractmethod
     def check(self) -> Reading[Report]: ...

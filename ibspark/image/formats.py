@@ -67,7 +67,7 @@ def parse_payload(data: bytes, source: str) -> FlashImage:
     if copy is None:
         raise unknown_format(source)
     file = Sparse.of(data).patched(Extent(0, BLANK_MAGIC))
-    return FlashFile(file, copy.read(0, len(data), bare=True), source)
+    return FlashFile(file, copy.read_file(len(data), bare=True), source)
 
 
 def peek_payload(data: bytes, source: str) -> Copy | None:
@@ -76,7 +76,7 @@ def peek_payload(data: bytes, source: str) -> Copy | None:
     if copy is None:
         return None
     with naming(source):
-        reading = copy.read(0, len(data), bare=True)
+        reading = copy.read_file(len(data), bare=True)
         return read_from(reading, lambda span: data[span.address : span.end])
 
 

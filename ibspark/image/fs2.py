@@ -101,6 +101,9 @@ class _Section(NamedTuple):
     header: bytes
     data: bytes
 
+    def holds(self, crc: int) -> bool:
+        return crc == crc16(self.header + self.data)
+
     def holding(self, data: bytes) -> Extent:
         return Extent(self.address, sealed(self.header + data))
 
@@ -114,6 +117,10 @@ def whole_crc(image: Sparse, size: int) -> int:
 
 def _whole_crc_field(crc: int) -> Extent:
     return Extent(Header.whole_crc.offset, crc.to_bytes(2))
+
+
+def _sums_to_zero(word: int) -> bool:
+    return sum(word.to_bytes(4)) % 256 == 0
 
 
 def _is_blank(guid_data: Bytes) -> bool:
@@ -182,7 +189,7 @@ class Fs2Copy(Copy):
     def _read(cls, start: int, storage_size: int, *, interleaved: bool) -> Reading[Self]:
         window = Window(start, storage_size, MAGIC)
         header = Header((yield from window.read(0, Header.SIZE)))
-        if any(sum(word.to_bytes(4)) % 256 for word in (header.layout_word, header.info_word)):
+        if not (_sums_to_zero(header.layout_word) and _sums_to_zero(header.info_word)):
             raise damaged("The image header fails its checksum.")
         if header.failsafe and interleaved:
             window.chunk = 0x10000 << header.log2_chunk_less_16
@@ -325,7 +332,8 @@ def _read_section(window: Window, image: Header, data_at: int, kind: Kind) -> Re
         raise damaged(f"The image has no {name} section at {address:#x}.")
     rest = bytes((yield from window.read(data_at, header.data_size + 4)))
     section = _Section(address, bytes(header), rest[:-4])
-    unset = kind == Kind.GUIDS and _is_blank(section.data) and rest[-4:] == _UNSET_CRC.to_bytes(4)
-    if not unset and section.holding(section.data).data[-4:] != rest[-4:]:
+    crc = int.from_bytes(rest[-4:])
+    unset = kind == Kind.GUIDS and _is_blank(section.data) and crc == _UNSET_CRC
+    if not (unset or section.holds(crc)):
         raise damaged(f"The {name} section fails its CRC.")
     return section

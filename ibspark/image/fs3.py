@@ -7,13 +7,16 @@ from ibspark.errors import Code, IbsparkError
 from ibspark.image import fs2
 from ibspark.image.identity import Identity, unsign
 from ibspark.image.model import Edit, Extent, Reading, Span
-from ibspark.image.reading import damaged, overlap
+from ibspark.image.reading import damaged, does_not_fit, overlap
 from ibspark.image.toc import (
     ITOC_SIGNATURE,
+    MAX_ENTRIES,
     SECTOR,
+    Crc,
     DevInfo,
     ImageInfo,
     Kind,
+    Section,
     Table,
     read_checked_info,
     read_table,
@@ -92,14 +95,10 @@ class Fs3Copy(TocCopy):
             self.identity = yield from Identity.read(self.flash, device, section, data)
 
     def _tables_for(self, start: int, current: Self) -> list[Extent]:
-        # The switch's device entries take the places of the file's, which the SHA-256 leaves out.
-        theirs = list(current._device_sections())
-        sections = [
-            one if one.entry.relative else theirs.pop(0)
-            for one in self.itoc.sections
-            if one.entry.relative or theirs
-        ]
-        table = self.itoc._replace(sections=sections + theirs).encode()
+        sections = self._sections_beside(current, start)
+        if len(sections) > MAX_ENTRIES:
+            raise does_not_fit("The image's ITOC has no room for the switch's device sections.")
+        table = self.itoc._replace(sections=sections).encode()
         home = self.itoc.address
         if start == current.start and (home, home + SECTOR) == (
             current.itoc.address,
@@ -107,6 +106,27 @@ class Fs3Copy(TocCopy):
         ):
             return [Extent(home, bytes(4) + ITOC_SIGNATURE[4:]), Extent(current._live, table)]
         return [Extent(home, table)]
+
+    def _sections_beside(self, current: Self, start: int) -> list[Section]:
+        """The switch's device entries take the places of the file's, and none is lost."""
+        theirs = list(current._device_sections())
+        taken = [*current.protected(), Span(start, self.size)]
+        sections = []
+        for one in self.itoc.sections:
+            same = [other for other in theirs if other.entry.kind == one.entry.kind]
+            if one.entry.relative:
+                sections.append(one)
+            elif same:
+                theirs.remove(same[0])
+                sections.append(same[0])
+            # A kind that is new to the switch is never written, so it must be valid unwritten.
+            elif (
+                (one.crc == Crc.NONE or not one.span.size)
+                and one.span.end <= current.flash.storage_size
+                and not any(overlap(one.span, span) for span in taken)
+            ):
+                sections.append(one)
+        return sections + theirs
 
     def _own_device_data(self, flash_size: int, guid: int | None) -> tuple[Table, list[Extent]]:
         assert self.identity

@@ -140,14 +140,17 @@ class Fs4Copy(TocCopy):
             raise damaged("The image has no ITOC, and is not marked as encrypted.")
         self.encrypted = True
         self.slot_size = 1 << (self.info.log2_slot or 24)
-        size = self.info.burn_size or (
-            self.flash.storage_size
-            if self.bare
-            else (yield from self.flash.word(_STORED_BURN_SIZE))
-        )
+        size = self.info.burn_size or (yield from self._unstated_size(info_address))
         if size < info_address + ImageInfo.SIZE or size % 4:
             raise damaged("The encrypted image states an impossible size.")
         self.itoc, self.code, self.blocks = None, [], [Block(Span(0, size))]
+
+    def _unstated_size(self, info_address: int) -> Reading[int]:
+        if not self.in_file:
+            return info_address + ImageInfo.SIZE  # flash records no size; this much is known
+        if self.bare:
+            return self.flash.storage_size
+        return (yield from self.flash.word(_STORED_BURN_SIZE))
 
     def _read_dtoc(self) -> Reading[None]:
         flash = self.flash
@@ -176,8 +179,6 @@ class Fs4Copy(TocCopy):
     def as_file(self) -> Reading[Sparse]:
         extents = (yield from super().as_file()).extents
         file = Sparse(extents, self.flash.storage_size)
-        if self.encrypted and not self.info.burn_size:
-            file = file.patched(Extent(_STORED_BURN_SIZE, self.size.to_bytes(4)))
         return file.patched(*(edit.extent for edit in self._unsign_others()))
 
     def _starts(self, current: Self) -> set[int]:
@@ -212,15 +213,15 @@ class Fs4Copy(TocCopy):
         live = self.identity.dev_section
         dev_info = self.identity.changed_dev_info(base_guid)
         for spare in self._dtoc.of_kind(Kind.DEV_INFO):
-            if (
-                spare is not live
-                and spare.crc == Crc.IN_SECTION
-                and spare.span.size == len(dev_info)
-            ):
+            fits = spare.crc == Crc.IN_SECTION and spare.span.size == len(dev_info)
+            # Erasing a sector that the spare shares could lose its neighbour in a power cut.
+            sector = Span(spare.span.address - spare.span.address % SECTOR, SECTOR)
+            alone = [span for span in self.protected() if overlap(span, sector)] == [spare.span]
+            if spare is not live and fits and alone:
                 written = Extent(spare.span.address, spare.holding(dev_info)[1])
                 return [Edit(written, erase=True), unsign(live.span.address)]
         raise IbsparkError(
             Code.GUID_REFUSED,
-            "The flash has no spare DEV_INFO section to take a new GUID.",
+            "The flash has no spare DEV_INFO section that can safely take a new GUID.",
             "Ask the board's vendor.",
         )

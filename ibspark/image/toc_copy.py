@@ -29,7 +29,7 @@ from ibspark.values import Guids, Version, inert
 
 
 class TocCopy(Copy):
-    """A subclass's `read` fills in what is declared here, then calls `_finish`."""
+    """A subclass's `_read` fills in what is declared here."""
 
     failsafe = True
     blocks: list[Block]
@@ -38,18 +38,25 @@ class TocCopy(Copy):
     info: ImageInfo
     identity: Identity | None = None
 
-    def __init__(self, start: int, flash_size: int) -> None:
+    def __init__(self, start: int, flash_size: int, *, in_file: bool, bare: bool = False) -> None:
         self.start = start
+        self.in_file = in_file
+        self.bare = bare
         self.window = Window(start, flash_size, self.magic)
         self.flash = Window(0, flash_size)
 
     @classmethod
-    def read(cls, start: int, flash_size: int, *, bare: bool = False) -> Reading[Self]:
-        copy = cls(start, flash_size)
-        copy.bare = bare
-        yield from copy._read()
-        copy._finish()
-        return copy
+    def read(cls, start: int, flash_size: int) -> Reading[Self]:
+        return cls(start, flash_size, in_file=False)._reading()
+
+    @classmethod
+    def read_file(cls, size: int, *, bare: bool = False) -> Reading[Self]:
+        return cls(0, size, in_file=True, bare=bare)._reading()
+
+    def _reading(self) -> Reading[Self]:
+        yield from self._read()
+        self._finish()
+        return self
 
     @abstractmethod
     def _read(self) -> Reading[None]: ...
@@ -112,13 +119,16 @@ class TocCopy(Copy):
         if stated and not signed:
             digest = Digest(self._itoc_extents(*left_out, *self._device_sections()))
         count = 1 if self.identity else 0  # reading the copy has checked the live DEV_INFO
+        unchecked = []
         for part in sorted(self._parts(), key=lambda part: part.span):
-            count += yield from check_part(self.window, part, None if part in left_out else digest)
+            if (yield from check_part(self.window, part, None if part in left_out else digest)):
+                count += 1
+            elif isinstance(part, Section) and not digest:
+                unchecked.append(f"section {part.name}: it has no CRC")
         for section in self._device_sections():
             if section.entry.kind != Kind.DEV_INFO:
                 count += yield from check_part(self.flash, section, None)
         checked = ["headers and tables of contents", f"{count} section CRCs"]
-        unchecked = []
         if digest:
             if digest.finish(self.size) != stated:
                 raise DigestMismatch(Code.IMAGE_DAMAGED, "The image fails its own SHA-256.")
@@ -145,13 +155,11 @@ class TocCopy(Copy):
         for window, spans in ((self.window, self._contents()), (self.flash, self.protected())):
             for span in spans:
                 extents.append(Extent(span.address, bytes((yield from window.read(*span)))))
-        ends = [section.span.end for section in self._device_sections()]
         shared = first_overlap(Span(address, len(data)) for address, data in extents)
         if shared is not None:
             raise damaged(f"The copy would overlap its device sections at {shared:#x} in a file.")
-        return Sparse(
-            extents, min(self.flash.storage_size, max(self.size, *ends, *(e.end for e in extents)))
-        )
+        size = max([self.size, *(section.span.end for section in self._device_sections())])
+        return Sparse(extents, min(size, self.flash.storage_size))
 
     def _image(self, file: Sparse, tables: Iterable[Extent], magic: bytes) -> Sparse:
         """The parts that make up the copy, and nothing else that the file holds."""
@@ -194,7 +202,7 @@ class TocCopy(Copy):
             device_data = [view for span in self.protected() for view in device.views(span)]
         spans = [*self._contents(), *(Span(address, len(data)) for address, data in tables)]
         if first_overlap(spans) is not None:
-            raise does_not_fit("The image's ITOC has no room for the switch's device sections.")
+            raise does_not_fit("The image's ITOC would overlap one of its sections.")
         image = self._image(file, tables, self.magic)
         # All below the ITOC is laid out, gaps too: a stale ITOC there would be found first.
         head = Span(0, min((table.address for table in tables), default=0))

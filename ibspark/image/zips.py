@@ -8,7 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO
+from typing import IO, cast
 
 from ibspark.errors import Code, IbsparkError
 from ibspark.image import limits
@@ -72,8 +72,27 @@ class Member:
             yield copy
 
 
+class _Listing:
+    """The file as zipfile sees it while it loads the directory, which it does in one read."""
+
+    def __init__(self, file: IO[bytes], source: str) -> None:
+        self._file = file
+        self._source = source
+        self.done = False
+
+    def read(self, size: int = -1) -> bytes:
+        if not self.done:
+            limits.INDEX_SIZE.check(size, self._source)
+        return self._file.read(size)
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._file, name)
+
+
 def members(file: IO[bytes], source: str) -> list[Member]:
+    listing = _Listing(file, source)
     with _explained(source):
-        archive = zipfile.ZipFile(file)
+        archive = zipfile.ZipFile(cast("IO[bytes]", listing))
+    listing.done = True
     infos = archive.infolist()
     return [Member(archive, info, source) for info in infos if not info.filename.endswith("/")]
