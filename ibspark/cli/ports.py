@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from ibspark.cli import output
 from ibspark.cli.context import Run, command
+from ibspark.cli.labels import label
 from ibspark.cli.options import Device, DryRun
 from ibspark.errors import Code, IbsparkError
 from ibspark.fabric.ports import PortStatus
@@ -198,10 +199,7 @@ def counters(
 
 def _counter_list(report: "CounterReport") -> list[str]:
     (port,) = report.ports
-    pairs = (
-        (name.replace("_data", "_bytes").replace("_", " ").capitalize(), _count(port, name))
-        for name in port.values
-    )
+    pairs = ((label(name.replace("_data", "_bytes")), _count(port, name)) for name in port.values)
     title = f"Port {port.port} of switch {guid_text(report.node_guid)}, LID {report.lid}:"
     return [title, *output.fields(pairs, 28)]
 

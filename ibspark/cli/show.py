@@ -8,15 +8,13 @@ from typer import Argument
 
 from ibspark.cli import output
 from ibspark.cli.context import Run, command
+from ibspark.cli.labels import label
 from ibspark.cli.options import MaybeDevice
 from ibspark.errors import Code, IbsparkError
 from ibspark.fabric.rates import Speed
 from ibspark.ops.services import IoUnit, Service, SubnetManager
 from ibspark.ops.views import Gaps, LinkEnd, LinkView, NodeView, PortView, View
 from ibspark.values import guid_text
-
-_CAPITALS = {"guid", "gid", "lid", "lids", "lmc", "sm", "sl", "vl", "vls", "mtu", "fdb", "id", "io"}
-_CAPITALS |= {"hoq", "rdma", "rom"}
 
 
 @command
@@ -159,13 +157,7 @@ def _properties(values: Mapping[str, Any]) -> list[str]:
     shown = output.plain(values)
     for name, value in (shown.pop("properties", None) or {}).items():
         shown.setdefault(name, value)
-    return output.fields(((_label(n), output.cell(value)) for n, value in shown.items()), 31)
-
-
-def _label(name: str) -> str:
-    words = name.replace("_key", "-Key").split("_")
-    label = " ".join(word.upper() if word in _CAPITALS else word for word in words)
-    return (label[0].upper() + label[1:]).replace("-", "_")
+    return output.fields(((label(n), output.cell(value)) for n, value in shown.items()), 31)
 
 
 # The API's method, and the renderer.

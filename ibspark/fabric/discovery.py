@@ -216,8 +216,8 @@ class Discovery:
         self._cables.append(Cable(near, far, width, near.node.speed(near.port)))
 
     def _give_up(self, source: End) -> None:
-        del self._open[source]
-        self._silent.append(Silent(*source))
+        if self._open.pop(source, None):
+            self._silent.append(Silent(*source))
 
 
 def _shortest(sighting: _Sighting) -> tuple[int, Route]:

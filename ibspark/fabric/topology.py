@@ -11,7 +11,7 @@ from ibspark.fabric.targets import parse_target, unknown_description
 from ibspark.mad.attributes import Capability, NodeInfo, NodeType, PortInfo
 from ibspark.mad.link import Link, WrongNode
 from ibspark.mad.packet import MAX_UNICAST_LID, Address, Route, route_text
-from ibspark.values import guid_text
+from ibspark.values import guid_text, inert
 
 _LISTED = 5
 
@@ -33,7 +33,7 @@ class Node:
         self.routed = False  # a subnet manager has activated every port along `route`
 
     def __str__(self) -> str:
-        return f'{guid_text(self.guid)} "{self.name}"'
+        return f'{guid_text(self.guid)} "{inert(self.name)}"'
 
     @property
     def kind(self) -> str:

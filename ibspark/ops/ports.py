@@ -111,7 +111,7 @@ async def change_port(
         return change
     with session.sole_writer(before.node_guid):
         if warning:
-            session.ask(operator, warning)
+            session.ask(operator, warning.replace("\n", "\n    "))
         await port.link.confirm()
         detail = f"port {number} {action} {speeds_text(speeds)}".strip()
         system = identity(link).system_image_guid
