@@ -19,7 +19,7 @@ class Choice(NamedTuple):
 
 def choose_port(ports: Sequence[LocalPort], adapter: str | None, number: int | None) -> Choice:
     named = [p for p in ports if adapter in (None, p.adapter) and number in (None, p.number)]
-    infiniband = [port for port in named if port.link_layer in ("InfiniBand", "IB")]
+    infiniband = [port for port in named if _is_infiniband(port)]
     if not infiniband:
         raise IbsparkError(Code.NO_ADAPTER, _why_none(ports, named))
     usable = [port for port in infiniband if port.state == PortState.ACTIVE] or [
@@ -29,11 +29,12 @@ def choose_port(ports: Sequence[LocalPort], adapter: str | None, number: int | N
         names = ", ".join(map(str, infiniband))
         raise IbsparkError(Code.NO_ACTIVE_PORT, f"No InfiniBand port has a link: {names}.")
 
-    # A multi-plane adapter shows one port as two devices, of which one refuses SMPs.
-    planes = [usable[0], *(port for port in ports if port.guid == usable[0].guid)]
-    general = next((p for p in planes if p.capabilities & Capability.SM_DISABLED), planes[0])
-    smp = next((p for p in planes if not p.capabilities & Capability.SM_DISABLED), planes[0])
-    return Choice(general, smp, tuple(port for port in usable if port.guid != general.guid))
+    pairs: dict[int, tuple[LocalPort, LocalPort]] = {}
+    for port in usable:
+        pairs.setdefault(port.guid, _pair(port, ports))
+    # Every command needs SMPs, so a port without them, such as a virtual function's, comes last.
+    chosen, *others = [pair for pair in pairs.values() if _takes_smps(pair[1])] or pairs.values()
+    return Choice(*chosen, tuple(general for general, _ in others))
 
 
 def management_p_key_index(port: LocalPort) -> int | None:
@@ -42,6 +43,22 @@ def management_p_key_index(port: LocalPort) -> int | None:
         if p_key in port.p_keys:
             return port.p_keys.index(p_key)
     return None
+
+
+def _is_infiniband(port: LocalPort) -> bool:
+    return port.link_layer in ("InfiniBand", "IB")
+
+
+def _takes_smps(port: LocalPort) -> bool:
+    return not port.capabilities & Capability.SM_DISABLED
+
+
+def _pair(port: LocalPort, ports: Sequence[LocalPort]) -> tuple[LocalPort, LocalPort]:
+    """A multi-plane adapter shows one port that refuses SMPs, and for SMPs one for each plane."""
+    alike = (p for p in ports if port.guid and p.guid == port.guid and _is_infiniband(p))
+    planes = [port, *sorted(alike, key=lambda plane: plane.state <= PortState.DOWN)]
+    general = next((plane for plane in planes if not _takes_smps(plane)), port)
+    return general, next(filter(_takes_smps, planes), port)
 
 
 def _why_none(ports: Sequence[LocalPort], named: Sequence[LocalPort]) -> str:

@@ -21,6 +21,7 @@ class LocalPort(NamedTuple):
     sm_lid: int
     capabilities: int
     p_keys: tuple[int, ...]
+    sm_service_level: int = 0
 
     def __str__(self) -> str:
         return f"{self.adapter} port {self.number}"

@@ -6,7 +6,7 @@ import os
 import socket
 import sys
 from struct import Struct
-from typing import Any
+from typing import Any, NamedTuple
 
 from ibspark.errors import Code, IbsparkError
 from ibspark.mad._libibumad import ffi as _ffi
@@ -18,9 +18,20 @@ ffi: Any = _ffi
 
 _MAX_ADAPTERS = 256
 _QP1_Q_KEY = 0x80010000
-# struct ib_user_mad up to the MAD: status, QP, Q_Key, LID, P_Key index. The middle three are
-# big-endian, the rest in host order.
-_ENVELOPE = Struct("=4xI12xIIH26xH6x")
+# struct ib_user_mad up to the MAD: QP, Q_Key, LID and service level, all big-endian, then the
+# P_Key index in host order.
+_ENVELOPE = Struct("=20xIIHB25xH6x")
+_HEAD = _ENVELOPE.size
+_LID = slice(28, 30)
+_ARRIVAL = Struct(">4xI20xH")  # the status, which matters only as zero or not, and the LID
+_CLASS = Header.mad_class.offset
+
+
+class _Agent(NamedTuple):
+    descriptor: int
+    number: int
+    buffer: bytearray  # its envelope is filled in, but for the LID
+    pointer: Any
 
 
 def load_library() -> Any:
@@ -56,6 +67,7 @@ def _describe(port: Any) -> LocalPort:
         sm_lid=port.sm_lid,
         capabilities=socket.ntohl(port.capmask),
         p_keys=tuple(port.pkeys[index] for index in range(port.pkeys_size)),
+        sm_service_level=port.sm_sl,
     )
 
 
@@ -63,43 +75,47 @@ class UmadTransport:
     def __init__(self, library: Any, adapter: str | None = None, number: int | None = None) -> None:
         self._library = library
         self.port, smp_port, self.rivals = choose_port(list_ports(library), adapter, number)
-        self._p_key_index = management_p_key_index(self.port) or 0
-        self._descriptors = {port: self._open(port) for port in {self.port, smp_port}}
         self._smp_port = smp_port
-        self._agents: dict[int, tuple[int, int]] = {}  # descriptor and agent, by class
+        self._descriptors: dict[LocalPort, int] = {}
+        self._agents: dict[int, _Agent] = {}  # by class
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._outgoing = bytearray(_ENVELOPE.size + MAD_SIZE)
-        self._outgoing_pointer = ffi.from_buffer(self._outgoing)
         self._length = ffi.new("int *")
         self._make_room(MAD_SIZE)
+        try:
+            for port in dict.fromkeys((self.port, smp_port)):
+                self._descriptors[port] = self._open(port)
+        except IbsparkError:
+            self.close()
+            raise
 
     def start(self, loop: asyncio.AbstractEventLoop, receiver: Receiver) -> None:
-        self._loop = loop
+        self._loop, self._receiver = loop, receiver
         for descriptor in self._descriptors.values():
-            loop.add_reader(descriptor, self._receive, descriptor, receiver)
+            loop.add_reader(descriptor, self._receive, descriptor)
 
     def send(self, lid: int, mad: bytes, timeout: float) -> None:
-        mad_class = mad[Header.mad_class.offset]
-        descriptor, agent = self._agents.get(mad_class) or self._register(mad_class)
-        if mad_class in SMP_CLASSES:
-            qp = q_key = p_key_index = 0
-        else:
-            qp, q_key, p_key_index = socket.htonl(1), socket.htonl(_QP1_Q_KEY), self._p_key_index
-        _ENVELOPE.pack_into(self._outgoing, 0, 0, qp, q_key, socket.htons(lid), p_key_index)
-        self._outgoing[_ENVELOPE.size :] = mad
+        mad_class = mad[_CLASS]
+        descriptor, agent, buffer, pointer = self._agents.get(mad_class) or self._register(
+            mad_class
+        )
+        buffer[_LID] = lid.to_bytes(2)
+        buffer[_HEAD:] = mad
         # The kernel must not resend, since only the caller knows what is repeatable. It must have
         # a timeout, or it would drop the reply.
-        milliseconds = max(1, int(timeout * 1000))
-        pointer = self._outgoing_pointer
+        milliseconds = int(timeout * 1000) or 1
         if self._library.umad_send(descriptor, agent, pointer, MAD_SIZE, milliseconds, 0) < 0:
-            raise _failure(f"Sending on {self.port}")
+            if mad_class != Class.DIRECTED_SMP or ffi.errno != errno.EINVAL or self._loop is None:
+                raise _failure(f"Sending on {self.port}")
+            # What a node would drop in silence, the kernel refuses: a route that leaves by another
+            # port, or an SMP that our own adapter rejects.
+            self._loop.call_soon(self._receiver, lid, mad, True)
 
     def close(self) -> None:
         for descriptor in self._descriptors.values():
             if self._loop is not None:
                 self._loop.remove_reader(descriptor)
-        for descriptor, agent in self._agents.values():
-            self._library.umad_unregister(descriptor, agent)
+        for agent in self._agents.values():
+            self._library.umad_unregister(agent.descriptor, agent.number)
         for descriptor in self._descriptors.values():
             self._library.umad_close_port(descriptor)
         self._descriptors.clear()
@@ -117,34 +133,40 @@ class UmadTransport:
             raise IbsparkError(Code.NO_DEVICE_NODE, f"{port} has no umad device.")
         raise _failure(f"Opening {port}")
 
-    def _register(self, mad_class: int) -> tuple[int, int]:
+    def _register(self, mad_class: int) -> _Agent:
         descriptor = self._descriptors[self._smp_port if mad_class in SMP_CLASSES else self.port]
         rmpp = mad_class == Class.SA  # has the kernel reassemble long replies
         version = class_version(mad_class)
-        agent = self._library.umad_register(descriptor, mad_class, version, rmpp, ffi.NULL)
-        if agent < 0:
+        number = self._library.umad_register(descriptor, mad_class, version, rmpp, ffi.NULL)
+        if number < 0:
             raise _failure(f"Registering for MAD class {mad_class:#04x} on {self.port}")
-        self._agents[mad_class] = descriptor, agent
-        return descriptor, agent
+        buffer = bytearray(_HEAD + MAD_SIZE)
+        if mad_class not in SMP_CLASSES:  # for an SMP all of these are zero
+            qp, q_key = socket.htonl(1), socket.htonl(_QP1_Q_KEY)
+            level = self.port.sm_service_level if mad_class == Class.SA else 0
+            p_key_index = management_p_key_index(self.port) or 0
+            _ENVELOPE.pack_into(buffer, 0, qp, q_key, 0, level, p_key_index)
+        self._agents[mad_class] = _Agent(descriptor, number, buffer, ffi.from_buffer(buffer))
+        return self._agents[mad_class]
 
     def _make_room(self, size: int) -> None:
-        self._incoming = bytearray(_ENVELOPE.size + size)
+        self._incoming = bytearray(_HEAD + size)
         self._incoming_pointer = ffi.from_buffer(self._incoming)
 
-    def _receive(self, descriptor: int, receiver: Receiver) -> None:
+    def _receive(self, descriptor: int) -> None:
         """Deliver what is waiting. After a failed read, the requests' deadlines take over."""
         library, length = self._library, self._length
         while True:
-            length[0] = len(self._incoming) - _ENVELOPE.size
+            length[0] = len(self._incoming) - _HEAD
             result = library.umad_recv(descriptor, self._incoming_pointer, length, 0)
-            if result == -errno.ENOSPC:  # a reassembled reply, still queued
-                self._make_room(length[0])
-                continue
             if result >= 0:
-                status, _, _, lid, _ = _ENVELOPE.unpack_from(self._incoming)
-                mad = bytes(self._incoming[_ENVELOPE.size : _ENVELOPE.size + length[0]])
-                receiver(socket.ntohs(lid), mad, status != 0)
-            if result < 0 or library.umad_poll(descriptor, 0) != 0:
+                status, lid = _ARRIVAL.unpack_from(self._incoming)
+                self._receiver(lid, bytes(self._incoming[_HEAD : _HEAD + length[0]]), status != 0)
+                if library.umad_poll(descriptor, 0) != 0:  # libumad2sim's read would block
+                    return
+            elif result == -errno.ENOSPC:  # a reassembled reply, still queued
+                self._make_room(length[0])
+            else:
                 return
 
 
