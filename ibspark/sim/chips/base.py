@@ -7,13 +7,15 @@ from typing import Any, ClassVar, NamedTuple
 
 from ibspark.device.chips import CR_SPACE_LOCKED, HARDWARE_ID, Chip
 from ibspark.errors import Code, IbsparkError
-from ibspark.layout import Bits, Int, Record
-from ibspark.mad.packet import PAYLOAD, SMP_CLASSES, Class, Header, Method, Status
+from ibspark.mad.attributes import CLASS_PORT_INFO
+from ibspark.mad.packet import SMP_CLASSES, Class, Header, Method, Status
+from ibspark.sim.agents import class_port_info
 from ibspark.sim.chips.options import FIXED_AT_FACTORY, Options, numbers, parse_option
 from ibspark.sim.chips.part import Part
 from ibspark.sim.chips.spec import ChipSpec
 from ibspark.sim.chips.storage import PowerCut, Storage
 from ibspark.sim.node import Board
+from ibspark.sim.reply import refuse, reply
 from ibspark.values import Guids, Version
 from ibspark.vsmad.wire import (
     SMP_CR_PAYLOAD,
@@ -25,7 +27,6 @@ from ibspark.vsmad.wire import (
 )
 
 RECOVERY_GUID = 0x0002C9000100D050  # what a chip with nothing to boot calls itself
-CLASS_PORT_INFO = 0x0001
 GET, SET = int(Method.GET), int(Method.SET)
 _ALL_BITS = 0xFFFFFFFF
 _MOST_RECORDS = 18
@@ -39,13 +40,6 @@ _CR_ROUTES: dict[int, tuple[str, int, int]] = {
 
 Handler = Callable[[Any, bytes], bytes | None]
 Handlers = dict[bytes, Handler]
-
-
-class _ClassPortInfo(Record):
-    SIZE = 72
-    base_version = Int(0, 1)
-    class_version = Int(1, 1)
-    response_time = Bits(4, 4, 0)  # 4.096 microseconds << this
 
 
 class Firmware(NamedTuple):
@@ -64,14 +58,6 @@ def serving(
         for mad_class in classes
         for method in methods
     }
-
-
-def reply(mad: bytes, at: int = PAYLOAD, data: bytes = b"") -> bytes:
-    return b"".join((mad[:3], b"\x81\0\0", mad[6:at], data, mad[at + len(data) :]))
-
-
-def refusal(mad: bytes, status: int) -> bytes:
-    return b"".join((mad[:3], b"\x81", status.to_bytes(2), mad[6:]))
 
 
 @lru_cache(maxsize=1024)
@@ -241,13 +227,12 @@ class SimChip(Part):
         if header.is_reply or self.options.silent_refusals:
             return None
         if (header.base_version, header.class_version) != (1, 1):
-            return refusal(mad, Status.BAD_VERSION)
+            return refuse(mad, Status.BAD_VERSION)
         known_method = header.method in (GET, SET)
-        return refusal(mad, Status.BAD_ATTRIBUTE if known_method else Status.BAD_METHOD)
+        return refuse(mad, Status.BAD_ATTRIBUTE if known_method else Status.BAD_METHOD)
 
     def class_port_info(self, mad: bytes) -> bytes:
-        info = _ClassPortInfo(base_version=1, class_version=1, response_time=18)
-        return reply(mad, Header.SIZE, bytes(info))
+        return reply(mad, Header.SIZE, bytes(class_port_info(Class.VENDOR_0A)))
 
     def general_info(self, mad: bytes) -> bytes:
         major, minor, subminor = self.fw_version
@@ -289,7 +274,7 @@ class SimChip(Part):
         if mode == CrModifier.SCATTERED:
             return self._scattered(mad, route, count)
         if mode != CrModifier.CONSECUTIVE or address % 4 or not 0 < count <= most:
-            return refusal(mad, Status.BAD_FIELD)
+            return refuse(mad, Status.BAD_FIELD)
         if mad[3] == GET:
             if self.options.cr_locked:
                 return reply(mad, at, CR_SPACE_LOCKED.to_bytes(4) * count)
@@ -302,13 +287,13 @@ class SimChip(Part):
         manner, locked = self.options.scattered, self.options.cr_locked
         served = manner != "refused" and route in (("0a",) if manner == "class_a" else ("09", "0a"))
         if not served or not 0 < count <= _MOST_RECORDS:
-            return refusal(mad, Status.BAD_FIELD)
+            return refuse(mad, Status.BAD_FIELD)
         records = list(_RECORD.iter_unpack(mad[VENDOR_PAYLOAD:][: count * CrRecord.SIZE]))
         order = -1 if manner == "reversed" else 1
         read = []
         for address, data, mask in records[::order]:
             if address % 4:
-                return refusal(mad, Status.BAD_FIELD)
+                return refuse(mad, Status.BAD_FIELD)
             if mad[3] == GET:
                 data = CR_SPACE_LOCKED if locked else self.read_word(address)
                 read.append(_RECORD.pack(address, data, mask))

@@ -13,13 +13,12 @@ from ibspark.sim.chips.base import (
     Firmware,
     Handlers,
     SimChip,
-    refusal,
-    reply,
     serving,
 )
 from ibspark.sim.chips.options import numbers
 from ibspark.sim.chips.spec import factory_image
 from ibspark.sim.chips.storage import Storage, wrap_in_page
+from ibspark.sim.reply import refuse, reply
 from ibspark.sim.samples import boot_is3
 from ibspark.vsmad.wire import VENDOR_PAYLOAD, I2cAccess, VendorAttribute
 
@@ -79,7 +78,7 @@ class EepromChip(SimChip):
             or not self._answers(slave)
             or now < self.ready_at[SLAVES.index(slave)]
         ):
-            return refusal(mad, Status.BAD_FIELD)
+            return refuse(mad, Status.BAD_FIELD)
         if mad[3] == GET:
             access.data = self.read_eeprom(slave, access.offset, length)
             return reply(mad, VENDOR_PAYLOAD, bytes(access))

@@ -13,10 +13,9 @@ from ibspark.sim.chips.base import (
     VENDOR_HANDLERS,
     Handlers,
     SimChip,
-    refusal,
-    reply,
     serving,
 )
+from ibspark.sim.reply import refuse, reply
 from ibspark.vsmad.registers import Mcam, Mgir, Msgi, Register
 from ibspark.vsmad.wire import VENDOR_PAYLOAD, RegisterStatus, RegisterTlvs, VendorAttribute
 
@@ -89,7 +88,7 @@ class RegisterChip(SimChip):
         if not (self.chip.registers and (by_smp or self.options.class_a_registers)):
             return self.unsupported(mad)
         if mad[20:24] != b"\0\0\0\0":
-            return refusal(mad, Status.BAD_FIELD)
+            return refuse(mad, Status.BAD_FIELD)
         at = PAYLOAD if by_smp else VENDOR_PAYLOAD
         body = at + RegisterTlvs.SIZE
         status, register, writing, size, head = _operation(
@@ -111,7 +110,7 @@ class RegisterChip(SimChip):
             request = mad[_BLOCK_DATA:]
             result = self._access(Header.modifier.read(mad), False, request)
         except Refused as refused:
-            return refusal(mad, _AS_MAD_STATUS.get(refused.status, Status.BAD_FIELD))
+            return refuse(mad, _AS_MAD_STATUS.get(refused.status, Status.BAD_FIELD))
         start = _BLOCK_SIZE * _BLOCK_NUMBER.read(mad)
         return reply(mad, _BLOCK_DATA, result[start:].ljust(_BLOCK_SIZE, b"\0"))
 
@@ -133,7 +132,7 @@ class RegisterChip(SimChip):
             return self.unsupported(mad)
         part = Header.modifier.read(mad)
         if part >= len(Mgir.SMP_PARTS):
-            return refusal(mad, Status.BAD_FIELD)
+            return refuse(mad, Status.BAD_FIELD)
         return reply(mad, PAYLOAD, self.mgir(b"")[Mgir.SMP_PARTS[part]].ljust(64, b"\0"))
 
     @property

@@ -1,8 +1,9 @@
 """Quantum-2's flash semaphore. It is advisory: mstflint 4.31 burns by LID without it."""
 
 from ibspark.mad.packet import PAYLOAD, Status
-from ibspark.sim.chips.base import GET, SimChip, refusal, reply
+from ibspark.sim.chips.base import GET, SimChip
 from ibspark.sim.chips.part import Part
+from ibspark.sim.reply import refuse, reply
 from ibspark.vsmad.wire import Semaphore
 
 _HIGHEST_ADDRESS = 0x1F
@@ -39,14 +40,14 @@ class FlashSemaphore(Part):
         if mad[3] == GET:
             return reply(mad, PAYLOAD, bytes(request))
         if request.address != Semaphore.FLASH or not request.operation:
-            return refusal(mad, Status.BAD_FIELD)
+            return refuse(mad, Status.BAD_FIELD)
         if request.operation == Semaphore.LOCK:
             request.token = 0
             if not self.locked:
                 self.take()
                 request.token = self.token
         elif not self.locked or request.token != self.token:
-            return refusal(mad, Status.BAD_FIELD)
+            return refuse(mad, Status.BAD_FIELD)
         elif request.operation == Semaphore.EXTEND:
             self._renew()
         else:
