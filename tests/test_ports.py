@@ -266,3 +266,17 @@ def test_counters_of_a_switch_without_the_optional_ones(cli_on, monkeypatch):
 def test_counters_need_a_subnet_manager(cli_on):
     ran = cli_on(note_fabric(sm=False), "-d", "0,1", "counters", "--json")
     assert ran.json["error"]["code"] == "no-sm"
+
+
+def chain(length):
+    return "h:1-S1:1 " + " ".join(f"S{n}:2-S{n + 1}:1" for n in range(1, length))
+
+
+def test_a_peer_past_the_longest_route_is_left_out(cli_on):
+    ran = cli_on(wired(chain(64)), "-d", "S63", "port", 2, "--json")
+    assert (ran.status, ran.json["port"]["state"], ran.json["peer"]) == (0, "active", None)
+
+
+def test_a_detour_past_the_longest_route_is_no_path(cli_on):
+    ran = cli_on(wired(chain(70) + " S70:2-S1:3"), "-y", "-d", "S2", "port", 1, "disable", "--json")
+    assert ran.json["error"]["code"] == "own-path"

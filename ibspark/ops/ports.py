@@ -11,7 +11,7 @@ from ibspark.journal import Change
 from ibspark.mad.attributes import PhysicalState
 from ibspark.mad.client import finishing
 from ibspark.mad.link import Ignored, Link, NoAnswer, Refused
-from ibspark.mad.packet import Address, Route, route_text
+from ibspark.mad.packet import MAX_HOPS, Address, Route, route_text
 from ibspark.ops.session import Operator, Session
 from ibspark.values import guid_text, inert
 
@@ -122,6 +122,8 @@ async def change_port(
 
 
 async def _peer(subnet: Subnet, switch: Link, route: Route, number: int) -> PortStatus | None:
+    if len(route) == MAX_HOPS:
+        return None
     link = Link(subnet.client, subnet.keys, Address(route=(*route, number)))
     try:
         info = await link.identify(behind=(identity(switch).port_guid, number))
@@ -166,6 +168,8 @@ async def _weigh(
     node = topology.behind(link)
     cable = topology.cable_at(node, port.number)
     route = topology.routes(without_cables=[cable] if cable else []).get(node)
+    if route and len(route) > MAX_HOPS:
+        route = None
     port.link = link.at(Address(route=node.route if route is None else route))
     twin = any(duplicate.guid == node.guid for duplicate in topology.duplicates)
     target = route_text(route or node.route) if twin else guid_text(node.guid)
