@@ -2,6 +2,7 @@
 
 import pytest
 
+from ibspark.mad.keys import KeyFile
 from ibspark.sim.build import note_fabric
 from tests.fabrics import NOTE_SWITCH, is_set
 
@@ -82,3 +83,20 @@ def test_a_bad_key_file_names_the_line_but_never_quotes_it(cli_on, tmp_path, lin
     ran = cli_on(locked(), "--m-key-file", keys, "-d", 8, "ping")
     assert ran.status == 2 and "keys, line 2" in ran.err
     assert f"{KEY:x}" not in ran.err and str(KEY) not in ran.err
+
+
+def test_an_empty_key_file_is_refused_only_if_the_user_named_it(cli_on, tmp_path):
+    (keys := tmp_path / "guid2mkey").touch()
+    ran = cli_on(note_fabric(), "--m-key-file", keys, "-d", 8, "ping")
+    assert ran.status == 2 and "holds no key" in ran.err
+    assert cli_on(note_fabric(), "--key-dir", tmp_path, "-d", 8, "ping").status == 0
+
+
+def test_keys_outlast_the_rewriting_of_their_file(tmp_path):
+    (path := tmp_path / "keys").write_text("0x1 0x11\n")
+    keys, seen = KeyFile(path), []
+    for text in ("", "0x1 0x", "0x1 0x222\n"):
+        path.write_text(text)
+        keys.refresh()
+        seen.append(keys.key(1))
+    assert seen == [0x11, 0x11, 0x222]

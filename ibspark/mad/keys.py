@@ -29,6 +29,8 @@ class KeyFile:
         self._stamp = self._current_stamp()
         if path is not None and (not optional or os.access(path, os.R_OK)):
             self._keys = _parse(path)
+            if not (self._keys or optional):
+                raise IbsparkError(Code.BAD_FILE, f"{path} holds no key.", "Copy the file again.")
 
     def __len__(self) -> int:
         return len(self._keys)
@@ -40,11 +42,11 @@ class KeyFile:
         return [key for key, _ in Counter(self._keys.values()).most_common(MAX_GUESSES)]
 
     def refresh(self) -> None:
-        """Follow a rotation. A file caught half-written leaves the old keys in force."""
+        """Follow a rotation. A file caught empty or malformed leaves the old keys in force."""
         stamp = self._current_stamp()
         if self.path is not None and stamp != self._stamp:
             with suppress(IbsparkError):
-                self._keys = _parse(self.path)
+                self._keys = _parse(self.path) or self._keys
                 self._stamp = stamp
 
     def _current_stamp(self) -> tuple[int, int, int] | None:
