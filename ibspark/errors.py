@@ -225,7 +225,7 @@ class Code(Enum):
     UNSAFE_RESET = (
         Exit.REFUSED,
         "The switch's flash holds no bootable firmware, so it would not come back from a reset.",
-        "Burn it first.",
+        "Burn it first. If you know better, add --no-failsafe.",
     )
     FILE_EXISTS = (
         Exit.REFUSED,
@@ -274,6 +274,12 @@ class Code(Enum):
     )
     STALLED = (Exit.FAILED, "The switch stayed busy and made no progress.", _AGAIN, _BOOTS)
     INTERRUPTED = (Exit.FAILED, "Ctrl-C or SIGTERM stopped the command.", _AGAIN, _BOOTS)
+    WRONG_AFTER_RESET = (
+        Exit.FAILED,
+        "The switch restarted, but with other firmware, GUIDs or links than expected.",
+        "Look at it with `query`, `verify` and `show links`; `rollback` goes back.",
+        "The switch is running.",
+    )
     INCOMPLETE = (
         Exit.INCOMPLETE,
         "A fabric-wide command left some switches undone or unproven.",

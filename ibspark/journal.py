@@ -23,7 +23,7 @@ CREATE TABLE IF NOT EXISTS changes (
     system_image_guid TEXT, lid INTEGER, description TEXT, chip TEXT, psid TEXT,
     from_version TEXT, to_version TEXT, new_node_guid TEXT, new_system_image_guid TEXT,
     image TEXT, image_sha256 TEXT, backup TEXT, detail TEXT, uptime INTEGER, running_copy INTEGER,
-    user TEXT, host TEXT, time REAL NOT NULL, outcome TEXT NOT NULL, message TEXT
+    baseline TEXT, user TEXT, host TEXT, time REAL NOT NULL, outcome TEXT NOT NULL, message TEXT
 );
 CREATE INDEX IF NOT EXISTS by_guid ON changes (node_guid);
 CREATE INDEX IF NOT EXISTS by_new_guid ON changes (new_node_guid);
@@ -55,6 +55,7 @@ class Change(NamedTuple):
     detail: str | None = None
     uptime: int | None = None  # the switch's, at `time`: it tells later runs of a restart
     running_copy: int | None = None  # where in flash the running firmware started
+    baseline: str | None = None  # JSON: the switch's route and links before an upgrade's reset
     user: str = ""
     host: str = ""
     time: float = 0.0
@@ -63,7 +64,7 @@ class Change(NamedTuple):
 
 
 class LeftLock(NamedTuple):
-    """A lock on a switch that we took and then could not reach to release."""
+    """A lock on a switch that we took and have not released."""
 
     token: int
     time: float
@@ -72,6 +73,7 @@ class LeftLock(NamedTuple):
 
 _GUID_FIELDS = [name for name in Change._fields if name.endswith("guid")]
 _COLUMNS = ", ".join(Change._fields)
+_ONE_LOCK = "FROM left_locks WHERE node_guid = ? AND name = ?"
 
 
 def default_state_dir() -> Path:
@@ -121,6 +123,15 @@ class Journal:
         )
         return [_change(row) for row in rows]
 
+    def latest_resets(self, since: float) -> dict[int, Change]:
+        """By entry: each reset by `upgrade` that is still the last word on its switch."""
+        rows = self._select(
+            f"SELECT id, {_COLUMNS} FROM changes AS this WHERE baseline IS NOT NULL AND time >= ?"
+            " AND id = (SELECT max(id) FROM changes WHERE node_guid = this.node_guid)",
+            since,
+        )
+        return {entry: _change(tuple(row)) for entry, *row in rows}
+
     def guids_of(self, node_guid: int) -> set[int]:
         """This GUID, and those that the switch had before it."""
         rows = self._select(
@@ -138,22 +149,20 @@ class Journal:
                 (guid_text(node_guid), name, *lock),
             )
 
-    def claim_left_lock(self, node_guid: int, name: str) -> LeftLock | None:
-        """The record is handed out once: after that the lock may be someone else's."""
-        which, key = "FROM left_locks WHERE node_guid = ? AND name = ?", guid_text(node_guid)
-        rows = self._select(f"SELECT token, time, uptime {which}", key, name)
-        if not rows:
-            return None
+    def left_lock(self, node_guid: int, name: str) -> LeftLock | None:
+        rows = self._select(f"SELECT token, time, uptime {_ONE_LOCK}", guid_text(node_guid), name)
+        return LeftLock(*rows[0]) if rows else None
+
+    def forget_lock(self, node_guid: int, name: str) -> None:
         with self._database() as database:
-            database.execute(f"DELETE {which}", (key, name))
-        return LeftLock(*rows[0])
+            database.execute(f"DELETE {_ONE_LOCK}", (guid_text(node_guid), name))
 
     def close(self) -> None:
         if self._connection is not None:
             self._connection.close()
             self._connection = None
 
-    def _select(self, query: str, *parameters: str) -> list[tuple[Any, ...]]:
+    def _select(self, query: str, *parameters: str | float) -> list[tuple[Any, ...]]:
         if self._connection is None and not os.access(self.path, os.F_OK):
             return []
         with self._database() as database:

@@ -65,6 +65,10 @@ def parse_guid(text: str) -> int:
     return guid
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 'es' if noun.endswith('ch') else 's'}"
+
+
 def inert(text: str) -> str:
     """`text` with control and other invisible characters spelt out, safe on a terminal."""
     if text.isprintable():

@@ -64,6 +64,7 @@ class Run:
             ),
         ] = None,
     ) -> None:
+        self.yes = yes
         self.json = json
         self.sim = sim
         self.adapter = adapter

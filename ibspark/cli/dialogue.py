@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any, TextIO
 
 from ibspark.cli import output
-from ibspark.ops.events import Event, Notice, Step, Versions
+from ibspark.ops.events import Event, Notice, Resetting, Step, Versions
 from ibspark.values import inert
 
 _LOG_SECONDS = 10
@@ -26,14 +26,17 @@ class Dialogue:
 
     def progress(self, event: Event) -> None:
         match event:
-            case Step(title, finished=True):
+            case Step(title, finished=True, failed=failed):
                 self.close()
-                self._print(f"- {title:26} -  {output.coloured('OK', 'green', self._stream)}\n")
+                verdict, colour = ("FAILED", "red") if failed else ("OK", "green")
+                self._print(f"- {title:26} -  {output.coloured(verdict, colour, self._stream)}\n")
             case Step():
                 self._advance(event)
             case Versions(current, new):
                 self._print(f"   Current FW Version:  {current or output.UNKNOWN}\n")
                 self._print(f"   New FW Version:      {new}\n")
+            case Resetting(lid):
+                self._print(f"Resetting device {lid} ...\n")
             case Notice(text):
                 if self._bar is not None:
                     self._bar.clear()
@@ -49,6 +52,10 @@ class Dialogue:
         ):
             self._print(f"{inert(answer.strip())}\n")  # no terminal has echoed it
         return answer.strip().lower() in ("y", "yes")
+
+    def say(self, *lines: str) -> None:
+        """What the operator must see before a question, even when stdout is for JSON."""
+        self._print("".join(f"{line}\n" for line in lines))
 
     def close(self) -> None:
         if self._bar is not None:

@@ -19,6 +19,9 @@ MaybeImageFile = Annotated[
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Print the plan and change nothing.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the file if it exists.")]
+Timeout = Annotated[
+    int, Option("--timeout", metavar="SECONDS", min=1, help="How long a restart may take.")
+]
 ClearLock = Annotated[
     bool,
     Option("--clear-lock", "-clear_semaphore", help="Break a lock that a dead program left."),

@@ -47,6 +47,11 @@ def report(error: IbsparkError, *, as_json: bool) -> None:
     hint("\n".join([*rest, error.next_step, f"More: ibspark explain {error.code}"]))
 
 
+def report_gaps(problems: Sequence[str]) -> None:
+    if problems:
+        hint("\n".join(["This list may be incomplete:", *(f"  {cell(p)}" for p in problems)]))
+
+
 def describe(error: IbsparkError) -> dict[str, str]:
     return {"code": str(error.code), "message": error.message, "next_step": error.next_step}
 

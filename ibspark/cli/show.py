@@ -13,7 +13,7 @@ from ibspark.cli.options import MaybeDevice
 from ibspark.errors import Code, IbsparkError
 from ibspark.fabric.rates import Speed
 from ibspark.ops.services import IoUnit, Service, SubnetManager
-from ibspark.ops.views import Gaps, LinkEnd, LinkView, NodeView, PortView, View
+from ibspark.ops.views import LinkEnd, LinkView, NodeView, PortView, View
 from ibspark.values import guid_text
 
 
@@ -50,13 +50,7 @@ def show(
     run.result(document, render(items, device is not None) if items else ())
     if not items:
         output.hint(f"No {method.replace('_', ' ').replace('io ', 'I/O ')} found.")
-    report_gaps(found.gaps)
-
-
-def report_gaps(gaps: Gaps) -> None:
-    if gaps.problems:
-        lines = (f"  {output.cell(problem)}" for problem in gaps.problems)
-        output.hint("\n".join(["This list may be incomplete:", *lines]))
+    output.report_gaps(found.gaps.problems)
 
 
 def _nodes(nodes: list[NodeView], full: bool) -> Iterator[str]:

@@ -78,7 +78,7 @@ def create(
         fabric = build.fat_tree(len(chips), chips=chips, **options)
     else:
         fabric = build.note_fabric(*chips, **options)
-    images = store.create(folder, fabric)
+    images = store.create(folder, fabric, as_in_note=not (chips or topology or fat_tree))
 
     switches, others = len(fabric.switches), len(fabric.nodes) - len(fabric.switches)
     if json:

@@ -67,6 +67,9 @@ class Subnet:
     async def resolve_switch(self, target: int | str) -> Link:
         return (await self.locate_switch(target))[0]
 
+    async def guid_of_switch(self, target: int | str) -> int:
+        return identity(await self.resolve_switch(target)).node_guid
+
     async def locate(self, target: int | str) -> tuple[Link, Topology | None]:
         """An identified link to any node, and the discovery that it took, if any."""
         place = self.place(target)

@@ -158,6 +158,25 @@ class Topology:
         reached = self.routes(gone, without_cables)
         return [node for node in self.all_nodes if node not in reached and node not in gone]
 
+    def stranded(self, without: Iterable[Node]) -> list[Node]:
+        """Who would be off the largest part of the fabric that is left without these switches."""
+        gone = set(without)
+        seen, largest = set(gone), set[Node]()
+        for start in self.switches:
+            if start in seen:
+                continue
+            part, queue = {start}, [start]
+            for node in queue:
+                for cable in self._cables[node].values():
+                    peer = cable.b.node if cable.a.node is node else cable.a.node
+                    if peer not in part and peer not in gone:
+                        part.add(peer)
+                        if peer.is_switch:
+                            queue.append(peer)
+            seen |= part
+            largest = max(largest, part, key=len)
+        return [node for node in self.all_nodes if node not in largest and node not in gone]
+
     def routes(
         self, without_nodes: Iterable[Node | None] = (), without_cables: Iterable[Cable] = ()
     ) -> dict[Node, Route]:

@@ -78,7 +78,7 @@ def read_backup(path: Path) -> Backup:
                 Guids(*(guid and int(guid, 16) for guid in manifest["stored_guids"])),
                 parse_image(member(_FIRMWARE), str(path)) if manifest["firmware"] else None,
                 {slave: member(_eeprom_member(slave)) for slave in manifest["eeproms"]},
-                manifest["about"],
+                dict(manifest["about"]),
             )
     except PermissionError as error:
         raise IbsparkError(

@@ -13,6 +13,7 @@ class Step(NamedTuple):
     done: int = 0
     total: int = 0
     finished: bool = False
+    failed: bool = False  # only a wave of an upgrade finishes so; other failures are raised
 
 
 class Versions(NamedTuple):
@@ -24,6 +25,10 @@ class Notice(NamedTuple):
     text: str
 
 
-Event = Step | Versions | Notice
+class Resetting(NamedTuple):
+    lid: int | None
+
+
+Event = Step | Versions | Notice | Resetting
 Progress = Callable[[Event], None]
 Confirm = Callable[[str], bool]

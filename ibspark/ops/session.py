@@ -2,7 +2,7 @@
 
 import fcntl
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from ibspark.fabric.subnet import Subnet
 from ibspark.files import local_errors
 from ibspark.journal import Change, Journal, Outcome
 from ibspark.mad.transport import Clock, LocalPort
-from ibspark.ops.events import Confirm, Event, Notice, Progress
+from ibspark.ops.events import Confirm, Event, Notice, Progress, Step
 from ibspark.values import guid_text
 
 
@@ -29,6 +29,9 @@ class Operator(NamedTuple):
 
     def notice(self, text: str) -> None:
         self.tell(Notice(text))
+
+    def reporting(self, title: str) -> Callable[[int, int], None]:
+        return lambda done, total: self.tell(Step(title, done, total))
 
 
 class Session:
@@ -93,6 +96,12 @@ class Session:
             yield
         finally:
             os.close(descriptor)
+
+    def has_writer(self, node_guid: int) -> bool:
+        """True, too, where we cannot tell."""
+        with suppress(IbsparkError), self.sole_writer(node_guid):
+            return False
+        return True
 
     @contextmanager
     def recorded(self, change: Change, operator: Operator) -> Iterator[None]:

@@ -34,13 +34,14 @@ def check_unused(folder: Path) -> None:
             )
 
 
-def create(folder: Path, fabric: SimFabric) -> list[Path]:
+def create(folder: Path, fabric: SimFabric, *, as_in_note: bool = False) -> list[Path]:
     """Save `fabric` in a new folder, with an image to burn for each chip. Gives their paths."""
     from ibspark.sim.chips import next_sample
 
     check_unused(folder)
     specs = {s.chip.spec.name: s.chip.spec for s in fabric.switches if s.chip.chip.image_format}
-    samples = {folder / name: image for name, image in map(next_sample, specs.values())}
+    named = (next_sample(spec, as_in_note=as_in_note) for spec in specs.values())
+    samples = {folder / name: image for name, image in named}
     with local_errors(folder):
         (folder / STATE_FOLDER).mkdir(parents=True)
     with _locked(folder):

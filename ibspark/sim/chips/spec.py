@@ -68,16 +68,17 @@ def factory_image(spec: ChipSpec) -> Image:
     return image or _factory_sample(_build_of(spec))
 
 
-def next_sample(spec: ChipSpec) -> tuple[str, bytes]:
-    """The name and content of a file to burn onto such a switch."""
+def next_sample(spec: ChipSpec, *, as_in_note: bool = False) -> tuple[str, bytes]:
+    """The name and content of a newer image for such a switch. The note's is no newer."""
     spec = completed(spec)
     if spec.name == UNKNOWN or CHIPS[spec.name].image_format is None:
         raise IbsparkError(Code.USAGE, f"There is no sample firmware for {spec.name}.")
     build = _build_of(spec)
-    if spec.name == "is3":
+    if as_in_note:
         return "dell10g.img", sample_image(**build._asdict(), seed=1)
     newer = build.version._replace(subminor=build.version.subminor + 100)
-    return f"{spec.name}.bin", sample_image(**build._replace(version=newer)._asdict(), seed=1)
+    name = "is3.img" if spec.name == "is3" else f"{spec.name}.bin"
+    return name, sample_image(**build._replace(version=newer)._asdict(), seed=1)
 
 
 class _Build(NamedTuple):

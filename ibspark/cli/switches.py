@@ -1,0 +1,56 @@
+"""`switches`: the inventory."""
+
+from typing import Annotated
+
+from typer import Option
+
+from ibspark.cli import output
+from ibspark.cli.context import Run, command
+from ibspark.errors import Code, IbsparkError
+
+_CSV_COLUMNS = (
+    *("lid", "node_guid", "system_image_guid", "description", "chip", "psid", "serial"),
+    *("fw_version", "pending_fw_version", "behind"),
+)
+
+
+@command
+def switches(
+    run: Run, csv: Annotated[bool, Option("--csv", help="Print CSV, for a spreadsheet.")] = False
+) -> None:
+    """List every switch with its chip, PSID and firmware. It needs no subnet manager.
+
+    Example: ibspark switches --csv
+    """
+    if csv and run.json:
+        raise IbsparkError(Code.USAGE, "Choose --csv or --json, not both.")
+    with run.connect() as fabric:
+        inventory = fabric.switches(progress=run.dialogue.progress)
+    behind = inventory.behind()
+    rows = [output.plain(s) | {"behind": s.node_guid in behind} for s in inventory]
+    if csv:
+        output.say_csv(_CSV_COLUMNS, ([row[name] for name in _CSV_COLUMNS] for row in rows))
+    else:
+        cells = [
+            [*(row[n] for n in ("lid", "node_guid", "description", "chip", "psid")), _firmware(row)]
+            for row in rows
+        ]
+        document = {
+            "switches": rows,
+            "complete": inventory.complete,
+            "problems": inventory.problems,
+        }
+        run.result(
+            document,
+            output.table(("lid", "guid", "description", "chip", "psid", "firmware"), cells),
+        )
+        if behind and not run.json:
+            output.hint("* behind another switch of the same PSID")
+    output.report_gaps(inventory.problems)
+
+
+def _firmware(row: dict[str, object]) -> str:
+    text = f"{row['fw_version'] or output.UNKNOWN}{' *' if row['behind'] else ''}"
+    if row["blank"]:
+        return f"{text} (blank flash)"
+    return f"{text} ({row['pending_fw_version']} pending)" if row["pending_fw_version"] else text

@@ -1,0 +1,1 @@
+"""A whole fabric: plan, burn, reset in order, prove."""
