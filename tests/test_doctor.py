@@ -80,6 +80,13 @@ def test_doctor_before_any_subnet_manager_and_with_duplicates(cli_on):
     assert flaws(ran) == {"subnet manager": "failed", "fabric": "failed"}
 
 
+def test_protection_without_an_m_key_locks_nothing(cli_on):
+    model = note_fabric()
+    model.node(8).m_key_protection = 2
+    assert flaws(cli_on(model, "doctor", "--json")) == {}
+    assert cli_on(model, "-d", 8, "port", 3, "disable").status == 0
+
+
 def test_doctor_accepts_the_right_keys(cli_on, tmp_path):
     model = note_fabric()
     model.faults.rotate_keys(tmp_path / "keys")

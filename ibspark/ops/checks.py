@@ -112,7 +112,7 @@ def holds_m_key(link: Link, end_port: PortInfo) -> bool:
     """Below protection level 2 any key may read; a wrong one sees another key, or none."""
     if end_port.m_key:
         return end_port.m_key == link.m_key
-    return not end_port.m_key_protection
+    return end_port.m_key_protection != 1  # the only level that answers and hides the key
 
 
 def _link_layer(session: Session) -> Check:
