@@ -18,12 +18,14 @@ FORMAT_VERSION = 1
 Outcome = Literal["started", "done", "failed", "interrupted"]  # "started" stays after a kill
 
 _SCHEMA = f"""
+BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS changes (
     id INTEGER PRIMARY KEY, command TEXT NOT NULL, node_guid TEXT NOT NULL,
     system_image_guid TEXT, lid INTEGER, description TEXT, chip TEXT, psid TEXT,
     from_version TEXT, to_version TEXT, new_node_guid TEXT, new_system_image_guid TEXT,
     image TEXT, image_sha256 TEXT, backup TEXT, detail TEXT, uptime INTEGER, running_copy INTEGER,
-    baseline TEXT, user TEXT, host TEXT, time REAL NOT NULL, outcome TEXT NOT NULL, message TEXT
+    first_sector BLOB, baseline TEXT, user TEXT, host TEXT, time REAL NOT NULL,
+    outcome TEXT NOT NULL, message TEXT
 );
 CREATE INDEX IF NOT EXISTS by_guid ON changes (node_guid);
 CREATE INDEX IF NOT EXISTS by_new_guid ON changes (new_node_guid);
@@ -32,6 +34,7 @@ CREATE TABLE IF NOT EXISTS left_locks (
     PRIMARY KEY (node_guid, name)
 );
 PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
 """
 
 
@@ -55,6 +58,7 @@ class Change(NamedTuple):
     detail: str | None = None
     uptime: int | None = None  # the switch's, at `time`: it tells later runs of a restart
     running_copy: int | None = None  # where in flash the running firmware started
+    first_sector: bytes | None = None  # of that copy, while the change rewrites it
     baseline: str | None = None  # JSON: the switch's route and links before an upgrade's reset
     user: str = ""
     host: str = ""

@@ -1,6 +1,8 @@
 import io
 import json
 import sys
+from pathlib import Path
+from tempfile import mkdtemp
 from typing import NamedTuple
 
 import pytest
@@ -16,6 +18,23 @@ class Ran(NamedTuple):
     @property
     def json(self):
         return json.loads(self.out)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--soak", action="store_true", help="run the fault tests at full length")
+
+
+@pytest.fixture
+def soak(request):
+    return request.config.getoption("--soak")
+
+
+@pytest.fixture
+def new_lab(tmp_path):
+    """Make any number of `Lab`s, each with a folder of its own."""
+    from tests.lab import Lab
+
+    return lambda chip, **options: Lab(Path(mkdtemp(dir=tmp_path)), chip, **options)
 
 
 @pytest.fixture(autouse=True)
@@ -44,12 +63,22 @@ def cli_on(cli, tmp_path, monkeypatch):
     """Run the command line on a model that the test holds, so it can look inside and add faults."""
     from ibspark.sim import connect
 
-    def ibspark(model, *arguments, stdin=""):
+    def ibspark(model, *arguments, stdin="", state=tmp_path / "state"):
         def connect_folder(_folder, **settings):
-            return connect.connect_model(model, tmp_path / "state", **settings)
+            return connect.connect_model(model, state, **settings)
 
         with monkeypatch.context() as patch:
             patch.setattr(connect, "connect_folder", connect_folder)
             return cli("--sim", tmp_path, *arguments, stdin=stdin)
+
+    return ibspark
+
+
+@pytest.fixture
+def on(cli_on):
+    """Run the command line on a `Lab`'s switch."""
+
+    def ibspark(lab, *arguments, stdin=""):
+        return cli_on(lab.model, "-d", 8, *arguments, stdin=stdin, state=lab.state)
 
     return ibspark

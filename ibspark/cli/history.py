@@ -10,7 +10,7 @@ from ibspark.cli.options import MaybeDevice
 from ibspark.journal import Change, Journal, default_state_dir
 from ibspark.values import guid_text, match_guid
 
-_INTERNAL = ("uptime", "running_copy", "baseline")
+_INTERNAL = ("uptime", "running_copy", "first_sector", "baseline")
 
 
 @command

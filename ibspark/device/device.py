@@ -1,5 +1,6 @@
 """One switch chip: which it is, what it runs, and which ways into it are open."""
 
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -54,6 +55,10 @@ class Device:
     async def by_lid(self) -> Link:
         self._lid_link = self._lid_link or await self.link.by_lid()
         return self._lid_link
+
+    def after_silence(self, check: Callable[[], Awaitable[None]] | None) -> None:
+        for link in filter(None, (self.link, self._lid_link)):
+            link.after_silence = check
 
     async def cr(self) -> CrSpace:
         """CR-space. Opening it proves that the chip is the one that NodeInfo names."""

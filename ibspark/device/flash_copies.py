@@ -5,11 +5,12 @@ from typing import TypeVar
 
 from ibspark.device.device import Device
 from ibspark.device.flash import Flash
-from ibspark.device.storage import Report, unreported
+from ibspark.device.storage import Memory, Report, unreported
 from ibspark.errors import Code, IbsparkError
 from ibspark.image.formats import FLASH_FORMATS
 from ibspark.image.model import MAGIC_SIZE, Edit, Extent, Reading, Span, StoredCopy
-from ibspark.image.reading import pieces
+from ibspark.image.reading import overlap, pieces
+from ibspark.image.sparse import Sparse
 from ibspark.mad.client import finishing
 
 T = TypeVar("T")
@@ -22,7 +23,7 @@ _REWRITES = 3
 class FlashCopies:
     """A copy is valid while it has the magic, and retired once its first dword is zeroed."""
 
-    def __init__(self, device: Device, flash: Flash) -> None:
+    def __init__(self, device: Device, flash: Flash, memory: Memory) -> None:
         assert device.chip.image_format and device.chip.boot_address
         self.device = device
         self.flash = flash
@@ -32,6 +33,9 @@ class FlashCopies:
         self.magic = self._format.magic
         self._retired_magic = bytes(_SIGNATURE) + self.magic[_SIGNATURE:]
         self._heads: dict[int, bytes] = {}
+        self._rescued: Extent | None = None
+        if memory.running_copy is not None and memory.first_sector:
+            self._rescued = Extent(memory.running_copy, memory.first_sector)
 
     async def find(self) -> None:
         """Fill `valid`, the copy that a software reset would start first."""
@@ -39,6 +43,10 @@ class FlashCopies:
         last = min(self.device.chip.last_magic, self.flash.size - 1)
         starts = [0, *(1 << bit for bit in range(16, last.bit_length()))]
         self._heads = {start: await self.flash.read(Span(start, MAGIC_SIZE)) for start in starts}
+        if self._rescued and self.has_magic(self._rescued.address):
+            self._rescued = None
+        elif self._rescued:
+            self._heads[self._rescued.address] = self._retired_magic
         self.valid = await self._copies_headed(self.magic)
         if len(self.valid) > 1:
             word = await (await self.device.cr()).word(self._boot_address.address)
@@ -52,6 +60,14 @@ class FlashCopies:
 
     def boots_alone(self, copy: StoredCopy) -> bool:
         return [start for start in self._heads if self.has_magic(start)] == [copy.start]
+
+    async def read(self, span: Span) -> bytes:
+        """The journal's copy stands in for a first sector whose rewriting was cut short."""
+        data = await self.flash.read(span)
+        if self._rescued and overlap(span, self._rescued):
+            flash = Sparse([Extent(span.address, data)], self.flash.size)
+            return bytes(flash.patched(self._rescued).read(span))
+        return data
 
     async def read_copy(self, start: int) -> StoredCopy | None:
         try:
@@ -69,7 +85,7 @@ class FlashCopies:
             while True:
                 data = bytearray()
                 for piece in pieces(span, _PIECE):
-                    data += await self.flash.read(piece)
+                    data += await self.read(piece)
                     report(min(done + len(data), total), total)
                 done += span.size
                 span = reading.send(bytes(data))
@@ -134,7 +150,7 @@ class FlashCopies:
         if edit.erase:
             sectors = self.sectors_of(edit.extent)
             whole = Span(sectors[0].address, sectors[-1].end - sectors[0].address)
-            content = bytearray(await self.flash.read(whole))
+            content = bytearray(await self.read(whole))
             offset = address - whole.address
             content[offset : offset + len(data)] = b"\xff" * _SIGNATURE + data[_SIGNATURE:]
             await self._rewrite(sectors, Extent(whole.address, content))

@@ -19,7 +19,7 @@ class FlashStorage(Storage):
         self._device = device
         self._flash = flash
         self._memory = memory
-        self._copies = FlashCopies(device, flash)
+        self._copies = FlashCopies(device, flash, memory)
 
     async def survey(self) -> Stored | None:
         await self._copies.find()
@@ -63,6 +63,8 @@ class FlashStorage(Storage):
             which = "image" if running.failsafe else "firmware in the flash"
             update.unsafe = f"the {which} is not built for two copies"
         update.running_copy = running.start
+        if update.repair and not copies.has_magic(running.start):
+            update.first_sector = await copies.read(Span(running.start, self._flash.erase_sizes[0]))
         return update
 
     async def plan_guid(self, base_guid: int) -> GuidEdit:

@@ -123,6 +123,7 @@ class MccStorage(Storage):
             report(piece.address, size)
             data += await readers.read(piece)
         await self.machine.cancel()
+        data[:MAGIC_SIZE] = b"\xff" * MAGIC_SIZE  # a pending update has struck the old magic out
         try:
             return parse_payload(bytes(data), "the switch's firmware")
         except IbsparkError as error:

@@ -32,6 +32,7 @@ class Memory(NamedTuple):
 
     restarted: bool = False  # since the last change that it records
     running_copy: int | None = None
+    first_sector: bytes | None = None  # of the running copy, from before it was rewritten
     pending_version: Version | None = None
     pending_guids: Guids = Guids()
     attempted_node_guids: frozenset[int] = frozenset()
@@ -58,6 +59,7 @@ class Update(ABC):
     writes_spare = True  # False: a copy holds the image already, and at most `repair` is left
     unsafe: str | None = None  # why a power cut in mid-burn would leave the switch unbootable
     running_copy: int | None = None  # where in flash the running firmware starts
+    first_sector: bytes | None = None  # of that copy, if `prepare` is going to erase it
     method: str
     promotion = "Promoting it to primary"
     repair: str | None = None  # the title of a step that must come first

@@ -11,6 +11,7 @@ from ibspark.image.model import FlashImage, Image
 from ibspark.values import Guids, guid_text
 
 FORMAT_VERSION = 1
+MANIFEST_START = b'{\n  "format": "ibspark-backup"'  # how the first member begins
 MAX_MEMBER_SIZE = 128 << 20
 _MANIFEST = "manifest.json"
 _FIRMWARE = "firmware.bin"

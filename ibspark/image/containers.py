@@ -10,6 +10,7 @@ from typing import IO, NamedTuple, Protocol
 
 from ibspark.errors import Code, IbsparkError
 from ibspark.image import limits
+from ibspark.image.backup import MANIFEST_START
 from ibspark.image.formats import HEAD_SIZE, is_image, parse_image, peek_payload
 from ibspark.image.mfa import MFA2_MAGIC, MFA_MAGIC, Bundle, Mfa, Mfa2
 from ibspark.image.model import Image
@@ -90,6 +91,10 @@ def _members(file: IO[bytes], source: str) -> Sequence[Blob]:
     return members(file, source)
 
 
+def _is_backup(members: Sequence[Blob]) -> bool:
+    return any(first.read(len(MANIFEST_START)) == MANIFEST_START for first in members[:1])
+
+
 def _parse(blob: Blob) -> Image:
     limits.IMAGE_SIZE.check(blob.size, blob.source)
     return parse_image(blob.read(blob.size), blob.source)
@@ -135,7 +140,10 @@ class Survey:
         if head.startswith(ZIP_MAGIC):
             limits.ZIP_DEPTH.check(len(origin.route) + 1, blob.source)
             with blob.seekable() as file:
-                self._add_members(_members(file, blob.source), origin, blob.source)
+                members = _members(file, blob.source)
+                # A backup among firmware files is one switch's past, not a release to offer.
+                if named or not _is_backup(members):
+                    self._add_members(members, origin, blob.source)
         elif bundle_type := _bundle_type(head):
             with blob.seekable() as file:
                 self._add_bundle(bundle_type(file, blob.source), origin)

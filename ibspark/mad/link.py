@@ -1,6 +1,7 @@
 """Requests to one node at one address: keys, retries, and proof of who is answering."""
 
 import math
+from collections.abc import Awaitable, Callable
 from struct import Struct
 from typing import TypeVar
 
@@ -72,6 +73,8 @@ class Link:
         self.node: NodeInfo | None = None
         self._port_guid: int | None = None
         self._guessed_key = 0
+        # A further check, for `confirm` to make when the node has been out of touch.
+        self.after_silence: Callable[[], Awaitable[None]] | None = None
         self.move(address)
 
     def move(self, address: Address) -> None:
@@ -89,7 +92,7 @@ class Link:
         """A second link to the same node."""
         other = Link(self.client, self.keys, address)
         other.node, other._port_guid = self.node, self._port_guid
-        other._guessed_key = self._guessed_key
+        other._guessed_key, other.after_silence = self._guessed_key, self.after_silence
         return other
 
     @property
@@ -114,6 +117,7 @@ class Link:
     async def confirm(self, tries: int = TRIES) -> None:
         """Raise unless the node that was identified still answers at this address."""
         assert self.node is not None
+        heard = self._heard
         found = await self._node_info(tries)
         if found is None:
             # A usurper with an M_Key of its own is silent too; either way nothing more is sent.
@@ -121,6 +125,8 @@ class Link:
         if found.node_guid != self.node.node_guid:
             self._usurper = WrongNode(self.address, self.node.node_guid, found.node_guid)
             raise self._usurper
+        if self.after_silence and self._heard - heard > _QUIET_SECONDS:
+            await self.after_silence()
 
     async def by_lid(self) -> "Link":
         """This node by LID, which everything but an SMP needs."""

@@ -144,6 +144,7 @@ async def write_image(switch: OpenSwitch, job: Job, overrides: Overrides) -> Wri
             image_sha256=image.sha256,
             backup=saved and str(saved),
             running_copy=update.running_copy,
+            first_sector=update.first_sector,
             detail=_CARRIES_GUIDS if carried != Guids() else None,
         ):
             await burn.run()

@@ -46,8 +46,22 @@ class OpenSwitch:
         return switch
 
     async def read_running(self) -> None:
-        uptime = (await self.device.read_running()).uptime
-        self.moment = None if uptime is None else Moment(self.session.clock.now(), uptime)
+        """It raises if the switch has restarted since it was opened, which voids every plan."""
+        before, version = self.moment, self.device.running.fw_version
+        running = await self.device.read_running()
+        now = None if running.uptime is None else Moment(self.session.clock.now(), running.uptime)
+        timed = before and now and before.uptime >= MIN_UPTIME and now.restarted_since(before)
+        if timed or version not in (None, running.fw_version):
+            message = "The switch has restarted meanwhile."
+            raise IbsparkError(Code.SWITCH_CHANGED, message, "Run the same command again.")
+        self.moment = now
+
+    async def _require_same_run(self) -> None:
+        self.device.after_silence(None)  # this check's own timeouts must not start another
+        try:
+            await self.read_running()
+        finally:
+            self.device.after_silence(self._require_same_run)
 
     def since_restart(self, time: float, uptime: int | None) -> bool:
         """Whether the firmware that runs now was running then."""
@@ -64,9 +78,14 @@ class OpenSwitch:
 
     @asynccontextmanager
     async def holding(self, locks: Sequence[Lock], *, force: bool = False) -> AsyncIterator[None]:
+        """A restart would drop the locks, and could make the spare copy the running one."""
         keeper = LockKeeper(self.session, self.link, self.operator, self.moment, self.is_writer)
         async with keeper.holding(locks, force):
-            yield
+            self.device.after_silence(self._require_same_run)
+            try:
+                yield
+            finally:
+                self.device.after_silence(None)
 
     @asynccontextmanager
     async def changing(
@@ -106,15 +125,15 @@ class OpenSwitch:
         recent = [
             c for c in dated if c.node_guid == self.guid and self.since_restart(c.time, c.uptime)
         ]
-        memory = Memory(restarted=bool(self.moment and dated and not recent))
+        memory = Memory(
+            restarted=bool(self.moment and dated and not recent),
+            attempted_node_guids=frozenset(c.new_node_guid for c in dated if c.new_node_guid),
+        )
         for change in recent:
             new = Guids(change.new_node_guid, change.new_system_image_guid)
             if change.running_copy is not None:
-                memory = memory._replace(running_copy=change.running_copy)
-            if new.node is not None:
-                memory = memory._replace(
-                    attempted_node_guids=memory.attempted_node_guids | {new.node}
-                )
+                sector = change.first_sector or memory.first_sector
+                memory = memory._replace(running_copy=change.running_copy, first_sector=sector)
             if change.outcome == "done":
                 version = Version.parse(change.to_version) or memory.pending_version
                 guids = new.over(memory.pending_guids)
@@ -140,6 +159,8 @@ def _in_mid_change(error: IbsparkError, state: str) -> IbsparkError:
     elif isinstance(error, NoAnswer):
         code, next_step = Code.LINK_LOST, Code.LINK_LOST.recovery
         message += " Its link may have dropped, its power failed, or its keys changed."
+    elif code is Code.SWITCH_CHANGED:
+        code = Code.LINK_LOST
     elif code.exit is not Exit.FAILED and code is not Code.RESET_FIRST:
         code = Code.SWITCH_REFUSED  # the other exits promise that nothing was written
     return IbsparkError(code, f"{message}\n{state}", next_step)
