@@ -16,7 +16,7 @@ lint: .venv-lint/ready
 	.venv-lint/bin/lint-imports
 
 soak: .venv-test/ready
-	.venv-test/bin/pytest -n auto --soak tests/test_soak.py tests/test_power_cuts.py
+	.venv-test/bin/pytest -n auto --soak tests/test_soak.py tests/test_power_cuts.py tests/test_faults.py
 
 # Needs root, and scripts/install-peers.
 bench: .venv-demo/ready

@@ -1,6 +1,7 @@
 import io
 import json
 import sys
+from collections import Counter
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import NamedTuple
@@ -29,12 +30,18 @@ def soak(request):
     return request.config.getoption("--soak")
 
 
+@pytest.fixture(scope="session")
+def images(tmp_path_factory):
+    """Sample files are megabytes long, so all tests share them."""
+    return tmp_path_factory.mktemp("images")
+
+
 @pytest.fixture
-def new_lab(tmp_path):
+def new_lab(tmp_path, images):
     """Make any number of `Lab`s, each with a folder of its own."""
     from tests.lab import Lab
 
-    return lambda chip, **options: Lab(Path(mkdtemp(dir=tmp_path)), chip, **options)
+    return lambda chip, **options: Lab(Path(mkdtemp(dir=tmp_path)), images, chip, **options)
 
 
 @pytest.fixture(autouse=True)
@@ -79,6 +86,16 @@ def on(cli_on):
     """Run the command line on a `Lab`'s switch."""
 
     def ibspark(lab, *arguments, stdin=""):
-        return cli_on(lab.model, "-d", 8, *arguments, stdin=stdin, state=lab.state)
+        return cli_on(lab.model, "-d", lab.node.lid, *arguments, stdin=stdin, state=lab.state)
 
     return ibspark
+
+
+def pytest_terminal_summary(terminalreporter):
+    """The figures of docs/safety.md."""
+    if terminalreporter.config.getoption("--soak"):
+        totals = Counter()
+        for report in terminalreporter.stats.get("passed", ()):
+            totals.update(dict(report.user_properties))
+        for name, total in sorted(totals.items()):
+            terminalreporter.write_line(f"{total:7,} {name}")

@@ -6,9 +6,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ibspark.device.chips import CHIPS
-from ibspark.sim.build import ALL_CHIPS, note_fabric
+from ibspark.sim.build import ALL_CHIPS, fat_tree, note_fabric
 from ibspark.sim.connect import connect_model
 from ibspark.sim.samples import sample_image
+from ibspark.sim.server import serve
+from tests.peers import peer
 
 IBSPARK = str(Path(sys.executable).with_name("ibspark"))
 NEW_GUID = 0x001B0D5555000000
@@ -56,11 +58,17 @@ def killed_at(model, state, when):
 
 
 class Lab:
-    def __init__(self, folder, path, *, code_size=1024, **options):
+    def __init__(self, folder, images, path, *, code_size=1024, neighbour=False, **options):
+        """The switch has LID 8; with a `neighbour` of its own kind, LID 2."""
         name, preset = PATHS.get(path, (path, {}))
-        self.folder, self.state, self.code_size = folder, folder / "state", code_size
-        self.model = note_fabric(name, code_size=code_size, **preset | options)
-        self.node = self.model.node(8)
+        options = {"code_size": code_size, **preset, **options}
+        self.folder, self.state, self.images = folder, folder / "state", images
+        if neighbour:
+            self.model = fat_tree(2, spines=1, hosts_per_leaf=1, chips=[name], **options)
+            self.node, self.neighbour = self.model.node(2), self.model.node(3)
+        else:
+            self.model = note_fabric(name, **options)
+            self.node = self.model.node(8)
         self.chip = self.node.chip
         self.old, self.guids, self.psid = self.chip.fw_version, self.chip.guids, self.chip.psid
         self.new, self.newer = self.version(100), self.version(200)
@@ -69,12 +77,17 @@ class Lab:
         return self.old._replace(subminor=self.old.subminor + step)
 
     def image(self, version=None, *, chip=None, psid=None, **options):
-        version, chip, own = version or self.new, chip or self.chip.spec.name, self.chip.options
-        path = self.folder / f"{chip}-{version}-{psid}-{'-'.join(map(str, options.values()))}.bin"
+        chip, own = chip or self.chip.spec.name, self.chip.options
+        signed = CHIPS[chip].mcc and (own.secured or own.signed_only)
+        usual = {
+            "code_size": self.chip.spec.code_size,
+            "signed": signed,
+            "encrypted": own.encrypted,
+        }
+        named, options = (chip, version or self.new, psid or self.psid), usual | options
+        path = self.images / f"{'-'.join(map(str, (*named, *options.values())))}.bin"
         if not path.exists():
-            secured = CHIPS[chip].mcc and (own.secured or own.signed_only)
-            usual = {"code_size": self.code_size, "signed": secured, "encrypted": own.encrypted}
-            path.write_bytes(sample_image(chip, version, psid or self.psid, **usual | options))
+            path.write_bytes(sample_image(*named, **options))
         return path
 
     @contextmanager
@@ -104,6 +117,13 @@ class Lab:
         """For hooks: true once the chip has seen this many more programs and erases."""
         goal = self.chip.writes + count
         return lambda _lid, _mad: self.chip.writes >= goal
+
+    def serve(self, latency=0.0):
+        """For other processes. Restarts take no time."""
+        peer("ibsim")
+        self.model.boot_seconds = self.model.manager.sweep_seconds = 0.01
+        self.model.clock.time += 60
+        return serve(self.model, latency, {"IBSPARK_STATE_DIR": str(self.state)})
 
     def assert_boots(self, versions, guids=None):
         """After a power cut and after a reset alike, and the running copy is whole."""

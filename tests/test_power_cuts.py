@@ -73,7 +73,8 @@ def points(count, every, few):
 
 def scenario_of(new_lab, path, name, **options):
     options |= {"mnvda": False} if path == "quantum-mfba" else {}
-    return Scenario(new_lab(path, code_size=256, **options), name)
+    size = 4096 if path == "switchx" else 256  # FS2 needs this much to reach a second sector
+    return Scenario(new_lab(path, code_size=size, **options), name)
 
 
 @pytest.mark.parametrize(("path", "name"), SCENARIOS)

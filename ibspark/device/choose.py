@@ -3,6 +3,7 @@
 from ibspark.device.device import Device
 from ibspark.device.flash_storage import FlashStorage
 from ibspark.device.gateway_flash import GatewayFlash
+from ibspark.device.mcc import NoUpdateUnderWay
 from ibspark.device.mcc_storage import MccStorage, boot_component, has_register
 from ibspark.device.mfba import RegisterFlash
 from ibspark.device.storage import Memory, Storage
@@ -55,4 +56,7 @@ async def for_burning(device: Device, memory: Memory, image: FlashImage) -> Stor
             stuck = stuck and not await has_register(storage.machine.registers, Mirc)
             if not (stuck and image.burnable_by_host):
                 return storage
-    return await host_driven(device, memory)
+    flash = await host_driven(device, memory)
+    if device.chip.mcc:
+        flash.locks = [NoUpdateUnderWay(await device.registers(), 0), *flash.locks]
+    return flash

@@ -119,8 +119,6 @@ class FlashStorage(Storage):
         """The copy that a burn must leave alone."""
         device, memory = self._device, self._memory
         found = [copy for copy in copies if copy.fw_version == device.running.fw_version]
-        if not device.chip.runs_from_flash:
-            return next((copy for copy in found if copy in self._copies.valid), booting)
         if memory.running_copy is not None:
             found = [copy for copy in found if copy.start == memory.running_copy]
         if device.chip.image_format == "fs2":
@@ -129,6 +127,8 @@ class FlashStorage(Storage):
             found = found[:1]
         if len(found) == 1:
             return found[0]
+        if not device.chip.runs_from_flash:  # it was only to be kept for a rollback
+            return booting
         raise IbsparkError(
             Code.RESET_FIRST,
             "Both copies in the flash have the running version, and nothing shows which one runs."

@@ -185,6 +185,15 @@ class UpdateMachine:
             await patience.pause()
 
 
+class NoUpdateUnderWay(UpdateMachine):
+    """For a burn that the host drives. Holding the handle would shut us out of the flash too."""
+
+    async def take(self, *, left: int | None, force: bool) -> None:
+        with suppress(Ignored, Refused):  # the firmware has no MCC
+            await super().take(left=left, force=force)
+            await self.release()
+
+
 def _held(state: Mcc) -> IbsparkError:
     idle = f"its holder's last command was {state.owner_idle_seconds} s ago"
     return IbsparkError(Code.LOCKED, f"The switch's update handle is held; {idle}.")

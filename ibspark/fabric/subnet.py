@@ -40,7 +40,7 @@ class Subnet:
         """This host's port as it is now; `port` is how it was on connecting."""
         link = Link(self.client, self.keys, Address(route=()))
         await link.identify()
-        return await link.get(PortInfo, self.port.number)
+        return await link.get(PortInfo)  # on an adapter, 0 means the port of arrival
 
     async def require_sm(self, what: str) -> None:
         """Refuse to use LIDs from a port that no subnet manager has activated."""

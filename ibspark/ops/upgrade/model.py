@@ -59,8 +59,11 @@ class Upgrade(NamedTuple):
 
     @property
     def problems(self) -> list[str]:
-        wrong = (row for row in self.switches if row.outcome in ("undone", "failed"))
-        return [*(f"{row.switch}: {row.reason}" for row in wrong), *self.other_problems]
+        """Causes first, then the switches that were left undone."""
+        return [*self._listed("failed"), *self.other_problems, *self._listed("undone")]
+
+    def _listed(self, outcome: Outcome) -> list[str]:
+        return [f"{row.switch}: {row.reason}" for row in self.switches if row.outcome == outcome]
 
     @property
     def complete(self) -> bool:
