@@ -60,6 +60,11 @@ async def query(session: Session, link: Link, operator: Operator) -> SwitchInfo:
     return await describe(await OpenSwitch.open(session, link, operator))
 
 
+async def query_restarted(session: Session, link: Link, operator: Operator) -> SwitchInfo:
+    """Nothing is pending after a restart, so no lock is worth taking."""
+    return await describe(await OpenSwitch.open(session, link, operator), take_locks=False)
+
+
 async def describe(switch: OpenSwitch, *, take_locks: bool = True) -> SwitchInfo:
     """Without `take_locks`, a flash that can be read only under a lock is left alone."""
     device, running = switch.device, switch.device.running

@@ -10,7 +10,7 @@ from ibspark.mad.link import Link
 from ibspark.mad.packet import Address
 from ibspark.ops.backup import open_storage
 from ibspark.ops.events import Resetting
-from ibspark.ops.query import SwitchInfo, describe, query
+from ibspark.ops.query import SwitchInfo, describe, query_restarted
 from ibspark.ops.restart import Restarts, Sought
 from ibspark.ops.session import Operator, Session
 from ibspark.ops.switch import OpenSwitch, writing
@@ -58,7 +58,7 @@ async def swreset(
         with session.recorded(ready.change, operator):
             operator.tell(Resetting(switch.lid))
             back = await Restarts(session, timeout).restart(switch.device, ready.sought, wait=wait)
-            after = await query(session, back, operator) if back and wait else None
+            after = await query_restarted(session, back, operator) if back and wait else None
             if after and (wrong := differences(ready.change, after)):
                 raise IbsparkError(Code.WRONG_AFTER_RESET, " ".join(wrong))
         return plan._replace(changed=True, switch=after)

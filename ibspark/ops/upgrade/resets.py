@@ -10,7 +10,7 @@ from ibspark.journal import Change
 from ibspark.mad.link import Link
 from ibspark.mad.packet import Address
 from ibspark.mad.tasks import each
-from ibspark.ops.query import AT_ONCE, SwitchInfo, query
+from ibspark.ops.query import AT_ONCE, SwitchInfo, query_restarted
 from ibspark.ops.reset import Readied, differences, make_ready
 from ibspark.ops.restart import NotRestarted, Restarts, Sought
 from ibspark.ops.session import Operator, Session
@@ -123,7 +123,7 @@ class Resetter:
     async def _prove(
         self, link: Link, change: Change, baseline: Baseline, sent: float
     ) -> tuple[SwitchInfo, str | None]:
-        after = await query(self._session, link, self._operator)
+        after = await query_restarted(self._session, link, self._operator)
         wrong = differences(change, after)
         wrong += await worse_ports(self._session, link, baseline, sent + self._timeout)
         return after, " ".join(wrong) or None
