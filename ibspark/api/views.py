@@ -63,7 +63,7 @@ class FabricViews(Connection):
         return self._run(ping(self._session, target, count))
 
     def doctor(self) -> list[Check]:
-        """The checks that need a connection. `ibspark.api.doctor.doctor` adds the host's."""
+        """The checks that need a connection. `ibspark.doctor` adds the host's."""
         from ibspark.ops.checks import check_fabric
 
         return self._run(check_fabric(self._session))

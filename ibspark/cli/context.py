@@ -77,19 +77,19 @@ class Run:
             "node_name_map": node_name_map,
             "conservative": conservative,
             "trace": trace,
+            "sim": sim,
         }
+
+    def announce_simulator(self) -> None:
+        if self.sim is not None:
+            output.hint(f"[simulated fabric: {self.sim}]")
 
     @contextmanager
     def connect(self) -> Iterator["Fabric"]:
-        if self.sim is None:
-            from ibspark.api.connect import connect
+        from ibspark.entry import connect
 
-            connection = connect(self.adapter, self.local_port, **self.settings)
-        else:
-            from ibspark.sim.connect import connect_folder
-
-            output.hint(f"[simulated fabric: {self.sim}]")
-            connection = connect_folder(self.sim, **self.settings)
+        self.announce_simulator()
+        connection = connect(self.adapter, self.local_port, **self.settings)
         with connection as fabric, self.stoppable(fabric):
             yield fabric
 

@@ -48,13 +48,10 @@ def doctor(run: Run) -> int:
 
     Example: ibspark doctor -C mlx5_0 -P 1
     """
-    if run.sim is None:
-        from ibspark.api.doctor import doctor
+    from ibspark import entry
 
-        checks = doctor(run.adapter, run.local_port, **run.settings)
-    else:
-        with run.connect() as fabric:
-            checks = fabric.doctor()
+    run.announce_simulator()
+    checks = entry.doctor(run.adapter, run.local_port, **run.settings)
     healthy = all(check.status != "failed" for check in checks)
     run.result({"checks": checks, "ok": healthy}, (line for c in checks for line in _lines(c)))
     return Exit.DONE if healthy else Exit.UNREACHABLE

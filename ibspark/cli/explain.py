@@ -1,4 +1,4 @@
-"""`explain`: the error catalogue, on the terminal and as the troubleshooting page."""
+"""`explain`: the error catalogue."""
 
 import textwrap
 from typing import Annotated

@@ -17,6 +17,7 @@ from ibspark.files import new_file
 from ibspark.values import counted, inert
 
 if TYPE_CHECKING:
+    from ibspark.api.fabric import Fabric
     from ibspark.fabric.topology import Topology
     from ibspark.ops.upgrade.model import Row, Upgrade
 
@@ -77,6 +78,22 @@ def upgrade(
         "on_plan": show_plan,
         "progress": run.dialogue.progress,
     }
+
+    def carry_out(fabric: "Fabric") -> "Upgrade":
+        if rehearse and not dry_run:
+            from ibspark.sim import rehearsal
+
+            output.hint("[rehearsal: a simulated copy of the fabric, with stand-in images]")
+            return rehearsal.rehearse(fabric, firmware, stoppable=run.stoppable, **choice)
+        return fabric.upgrade(
+            firmware,
+            **choice,
+            clear_lock=clear_lock,
+            confirm=run.dialogue.confirm,
+            dry_run=dry_run,
+            read_only=rehearse,
+        )
+
     simulated = rehearse or run.sim is not None
     failure: IbsparkError | None = None
     result = None
@@ -85,19 +102,7 @@ def upgrade(
         with new_file(report, overwrite=overwrite) if report else nullcontext() as page:
             try:
                 with run.connect() as fabric:
-                    result = fabric.upgrade(
-                        firmware,
-                        **choice,
-                        clear_lock=clear_lock,
-                        confirm=run.dialogue.confirm,
-                        dry_run=dry_run,
-                        read_only=rehearse,
-                    )
-                if rehearse and not dry_run:
-                    from ibspark.sim.rehearsal import rehearse_plan
-
-                    output.hint("[rehearsal: a simulated copy of the fabric, with stand-in images]")
-                    result = rehearse_plan(result, topologies[0], choice, run.stoppable)
+                    result = carry_out(fabric)
             except Interrupted as interrupted:
                 result, failure = interrupted.result, interrupted
             if page:

@@ -1,6 +1,7 @@
 """What every operation works with: the subnet, the journal, and the person at the controls."""
 
 import fcntl
+import getpass
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -106,9 +107,8 @@ class Session:
     @contextmanager
     def recorded(self, change: Change, operator: Operator) -> Iterator[None]:
         """Journal a change. The entry is on disk before the first write to the switch."""
-        user = os.environ.get("SUDO_USER") or os.environ.get("USER") or f"uid {os.getuid()}"
         entry = self.journal.begin(
-            change._replace(user=user, host=os.uname().nodename, time=self.clock.now())
+            change._replace(user=_user(), host=os.uname().nodename, time=self.clock.now())
         )
         outcome: Outcome = "failed"
         message = None
@@ -124,3 +124,10 @@ class Session:
                 self.journal.finish(entry, outcome, message)
             except IbsparkError as error:  # it must not hide what happened to the switch
                 operator.notice(f"{error.message} The outcome ({outcome}) is not recorded.")
+
+
+def _user() -> str:
+    try:
+        return os.environ.get("SUDO_USER") or getpass.getuser()
+    except (KeyError, OSError):  # in a container, a uid often has no name
+        return f"uid {os.getuid()}"

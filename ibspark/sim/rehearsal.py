@@ -1,34 +1,66 @@
 """Running an upgrade's plan on a simulated copy of the fabric that it was made for."""
 
 import tempfile
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import TypedDict, Unpack
 
+from ibspark.api.base import PathLike, Target
 from ibspark.api.fabric import Fabric
 from ibspark.fabric.rates import Speed
 from ibspark.fabric.topology import Node, Topology
 from ibspark.mad.attributes import NodeType
+from ibspark.ops.events import Progress
 from ibspark.ops.query import SwitchInfo
 from ibspark.ops.upgrade.model import Row, Upgrade
+from ibspark.ops.upgrade.run import OnPlan
 from ibspark.sim.blueprint import Blueprint, Cable, End, NodeSpec
 from ibspark.sim.build import build
 from ibspark.sim.connect import connect_model
 from ibspark.sim.samples import sample_image
 from ibspark.values import Version
 
+Stoppable = Callable[[Fabric], AbstractContextManager[object]]
 
-def rehearse_plan(
-    plan: Upgrade,
-    topology: Topology,
-    choice: Mapping[str, Any],
-    stoppable: Callable[[Fabric], AbstractContextManager[None]],
+
+class Choice(TypedDict, total=False):
+    """Arguments of `Fabric.upgrade`."""
+
+    only: Sequence[Target]
+    exclude: Sequence[Target]
+    jobs: int
+    reset: bool
+    rolling: bool
+    allow_downgrade: bool
+    timeout: float
+    progress: Progress | None
+
+
+def rehearse(
+    fabric: Fabric,
+    firmware: PathLike | Sequence[PathLike],
+    *,
+    on_plan: OnPlan | None = None,
+    stoppable: Stoppable = nullcontext,
+    **choice: Unpack[Choice],
 ) -> Upgrade:
-    """`choice` holds the arguments of `Fabric.upgrade` that gave the plan.
+    """Plan on `fabric`, with reads alone. `stoppable` wraps the run on the copy, for signals."""
+    topologies = []
 
-    Small samples of the same version and PSID stand in for the images: the copy's flash has the
-    samples' layout, not the real boards'.
+    def keep(plan: Upgrade, topology: Topology) -> None:
+        topologies.append(topology)
+        if on_plan:
+            on_plan(plan, topology)
+
+    plan = fabric.upgrade(firmware, on_plan=keep, read_only=True, **choice)
+    return _play(plan, topologies[0], choice, stoppable)
+
+
+def _play(plan: Upgrade, topology: Topology, choice: Choice, stoppable: Stoppable) -> Upgrade:
+    """Small samples of the same version and PSID stand in for the images.
+
+    The copy's flash has the samples' layout, not the real boards'.
     """
     todo = {row.switch.node_guid: row for row in plan.switches if row.outcome == "planned"}
     if not todo:
@@ -42,7 +74,7 @@ def rehearse_plan(
                     target = row.switch.lid or guid
                     fabric.switch(target).burn(_stand_in(folder, row, pending), confirm=_yes)
             images = {_stand_in(folder, row, row.wanted_fw_version) for row in todo.values()}
-            same: dict[str, Any] = {**choice, "only": list(todo), "exclude": (), "on_plan": None}
+            same: Choice = {**choice, "only": list(todo), "exclude": ()}
             result = fabric.upgrade(sorted(images), confirm=_yes, **same)
     played = {row.switch.node_guid: row for row in result.switches}
     rows = [
