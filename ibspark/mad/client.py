@@ -19,6 +19,9 @@ GENERAL_WINDOW = 64
 _OVERDUE = 0.1
 # The kernel reports a timeout itself; our deadline is for when it does not.
 _GRACE = 0.05
+# A task that has the port to itself awaits each reply in place, which spares two turns of the
+# event loop. After this long the loop gets its turn, for the sake of other tasks' timers.
+_TURN = 0.01
 
 _TRANSACTION = Struct(">I")
 _ID = Header.transaction.span
@@ -85,6 +88,8 @@ class Client:
         self._smp_window = asyncio.Semaphore(SMP_WINDOW)
         self._general_window = asyncio.Semaphore(GENERAL_WINDOW)
         self._sweeping = False
+        self._lone_task: object = None
+        self._turn_ends = 0.0
         transport.start(loop, self._receive)
 
     def stop(self) -> None:
@@ -106,7 +111,14 @@ class Client:
             self.sent += 1
             if not self._sweeping:
                 self._sweep()
-            return await request.reply
+            alone, task = len(self._requests) == 1, asyncio.current_task(self.loop)
+            if alone and task is self._lone_task and request.sent < self._turn_ends:
+                self._transport.wait(_TURN)
+                if request.reply.done():
+                    return request.reply.result()
+            reply = await request.reply
+            self._lone_task, self._turn_ends = task, self.loop.time() + _TURN
+            return reply
         finally:
             del self._requests[transaction]
             request.leave_window()

@@ -74,6 +74,9 @@ class _Tracer:
         self._transport.send(lid, mad, timeout)
         self._record(lid, mad, inbound=False)
 
+    def wait(self, seconds: float) -> None:
+        self._transport.wait(seconds)
+
     def close(self) -> None:
         self._transport.close()
 

@@ -37,6 +37,9 @@ class Transport(Protocol):
     def send(self, lid: int, mad: bytes, timeout: float) -> None:
         """Send once, without waiting. A directed SMP goes to the permissive LID."""
 
+    def wait(self, seconds: float) -> None:
+        """Block until something has been delivered, for no longer than `seconds`."""
+
     def close(self) -> None: ...
 
 

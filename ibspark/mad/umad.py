@@ -3,9 +3,11 @@
 import asyncio
 import errno
 import os
+import select
 import socket
 import sys
 from struct import Struct
+from time import perf_counter
 from typing import Any, NamedTuple
 
 from ibspark.errors import Code, IbsparkError
@@ -18,6 +20,10 @@ ffi: Any = _ffi
 
 _MAX_ADAPTERS = 256
 _QP1_Q_KEY = 0x80010000
+# Waking from a sleep can take as long as a switch's answer, so a wait begins by polling.
+# Where that does not pay, with a slow switch or a busy host, it is tried only now and then.
+_SPIN_SECONDS = 400e-6
+_SLEEPS_AFTER_MISS = 32
 # struct ib_user_mad up to the MAD: QP, Q_Key, LID and service level, all big-endian, then the
 # P_Key index in host order.
 _ENVELOPE = Struct("=20xIIHB25xH6x")
@@ -79,6 +85,8 @@ class UmadTransport:
         self._descriptors: dict[LocalPort, int] = {}
         self._agents: dict[int, _Agent] = {}  # by class
         self._loop: asyncio.AbstractEventLoop | None = None
+        self._poller = select.poll()
+        self._sleeps_due = 0
         self._length = ffi.new("int *")
         self._make_room(MAD_SIZE)
         try:
@@ -91,7 +99,8 @@ class UmadTransport:
     def start(self, loop: asyncio.AbstractEventLoop, receiver: Receiver) -> None:
         self._loop, self._receiver = loop, receiver
         for descriptor in self._descriptors.values():
-            loop.add_reader(descriptor, self._receive, descriptor)
+            loop.add_reader(descriptor, self._receive_all, descriptor)
+            self._poller.register(descriptor, select.POLLIN)
 
     def send(self, lid: int, mad: bytes, timeout: float) -> None:
         mad_class = mad[_CLASS]
@@ -109,6 +118,21 @@ class UmadTransport:
             # What a node would drop in silence, the kernel refuses: a route that leaves by another
             # port, or an SMP that our own adapter rejects.
             self._loop.call_soon(self._receiver, lid, mad, True)
+
+    def wait(self, seconds: float) -> None:
+        for descriptor, _ in self._spin() or self._poller.poll(seconds * 1000):
+            self._receive(descriptor)
+
+    def _spin(self) -> list[tuple[int, int]]:
+        if self._sleeps_due:
+            self._sleeps_due -= 1
+            return []
+        deadline = perf_counter() + _SPIN_SECONDS
+        while not (ready := self._poller.poll(0)) and perf_counter() < deadline:
+            pass
+        if not ready:
+            self._sleeps_due = _SLEEPS_AFTER_MISS
+        return ready
 
     def close(self) -> None:
         for descriptor in self._descriptors.values():
@@ -153,21 +177,24 @@ class UmadTransport:
         self._incoming = bytearray(_HEAD + size)
         self._incoming_pointer = ffi.from_buffer(self._incoming)
 
-    def _receive(self, descriptor: int) -> None:
-        """Deliver what is waiting. After a failed read, the requests' deadlines take over."""
-        library, length = self._library, self._length
-        while True:
-            length[0] = len(self._incoming) - _HEAD
-            result = library.umad_recv(descriptor, self._incoming_pointer, length, 0)
-            if result >= 0:
-                status, lid = _ARRIVAL.unpack_from(self._incoming)
-                self._receiver(lid, bytes(self._incoming[_HEAD : _HEAD + length[0]]), status != 0)
-                if library.umad_poll(descriptor, 0) != 0:  # libumad2sim's read would block
-                    return
-            elif result == -errno.ENOSPC:  # a reassembled reply, still queued
-                self._make_room(length[0])
-            else:
-                return
+    def _receive_all(self, descriptor: int) -> None:
+        # libumad2sim's read would block on an empty queue.
+        while self._receive(descriptor) and self._library.umad_poll(descriptor, 0) == 0:
+            pass
+
+    def _receive(self, descriptor: int) -> bool:
+        """Deliver one MAD. After a failed read, the requests' deadlines take over."""
+        length = self._length
+        length[0] = len(self._incoming) - _HEAD
+        result = self._library.umad_recv(descriptor, self._incoming_pointer, length, 0)
+        if result == -errno.ENOSPC:  # a reassembled reply, still queued
+            self._make_room(length[0])
+            return self._receive(descriptor)
+        if result < 0:
+            return False
+        status, lid = _ARRIVAL.unpack_from(self._incoming)
+        self._receiver(lid, bytes(self._incoming[_HEAD : _HEAD + length[0]]), status != 0)
+        return True
 
 
 def _failure(action: str) -> IbsparkError:

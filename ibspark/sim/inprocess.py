@@ -16,6 +16,9 @@ ROUND_TRIP_SECONDS = 200e-6
 _AGENT = bytes.fromhex("00005157")  # stands for the kernel's half of the transaction id
 
 
+_Arrival = tuple[SimNode | None, int, bytes, bool]  # who replied, then what `Receiver` takes
+
+
 class SimTransport:
     """It treats MADs as the kernel does. Use it with a loop from `fabric.clock`."""
 
@@ -40,7 +43,7 @@ class SimTransport:
             p_keys=struct.unpack(f">{sma.P_KEYS}H", sma.p_key_table(host)),
         )
         # Replies that are due at the same instant share one timer.
-        self._batches: dict[float, list[tuple[SimNode, int, bytes]]] = {}
+        self._batches: dict[float, list[_Arrival]] = {}
         self._open = False
 
     def start(self, loop: asyncio.AbstractEventLoop, receiver: Receiver) -> None:
@@ -53,43 +56,46 @@ class SimTransport:
         fabric = self.fabric
         mad = b"".join((mad[:8], _AGENT, mad[12:])).ljust(MAD_SIZE, b"\0")
         answered = fabric.exchange(lid, mad)
+        timed_out = None, lid, mad[: Header.SIZE], True
         if answered is None:
-            self._later(timeout, lid, mad[: Header.SIZE], timed_out=True)
+            self._later(timeout, timed_out)
             return
         node, reply = answered
         if fabric.faults.armed and (mishaps := fabric.faults.mishaps(lid, reply)):
+            extra, uniform = (None, lid, reply, False), fabric.faults.random.uniform
             if mishaps.stray:
-                self._later(self.latency / 2, *mishaps.stray)
+                self._later(self.latency / 2, (None, *mishaps.stray, False))
             if mishaps.doubled:
-                self._later(self.latency * fabric.faults.random.uniform(1.1, 5), lid, reply)
+                self._later(self.latency * uniform(1.1, 5), extra)
             if mishaps.late:
-                self._later(timeout, lid, mad[: Header.SIZE], timed_out=True)
-                self._later(
-                    timeout + self.latency * fabric.faults.random.uniform(0.1, 5), lid, reply
-                )
+                self._later(timeout, timed_out)
+                self._later(timeout + self.latency * uniform(0.1, 5), extra)
                 return
         node.depart()
-        due = fabric.clock.time + self.latency
-        if batch := self._batches.get(due):
-            batch.append((node, lid, reply))
-        else:
-            self._batches[due] = [(node, lid, reply)]
-            self._loop.call_at(due, self._deliver_batch, due)
+        self._later(self.latency, (node, lid, reply, False))
+
+    def wait(self, seconds: float) -> None:
+        clock = self.fabric.clock
+        until = min((clock.time + seconds, *self._batches))
+        clock.time = max(clock.time, until)
+        self._deliver_batch(until)
 
     def close(self) -> None:
         self._open = False
         while self._batches:
             self._deliver_batch(next(iter(self._batches)))
 
-    def _deliver_batch(self, due: float) -> None:
-        for node, lid, reply in self._batches.pop(due, ()):
-            node.in_flight -= 1
-            if self._open:
-                self._receiver(lid, reply, False)
+    def _later(self, seconds: float, arrival: _Arrival) -> None:
+        due = self.fabric.clock.time + seconds
+        if batch := self._batches.get(due):
+            batch.append(arrival)
+        else:
+            self._batches[due] = [arrival]
+            self._loop.call_at(due, self._deliver_batch, due)
 
-    def _later(self, seconds: float, lid: int, mad: bytes, *, timed_out: bool = False) -> None:
-        def deliver() -> None:
+    def _deliver_batch(self, due: float) -> None:
+        for node, lid, mad, timed_out in self._batches.pop(due, ()):
+            if node:
+                node.in_flight -= 1
             if self._open:
                 self._receiver(lid, mad, timed_out)
-
-        self._loop.call_later(seconds, deliver)
