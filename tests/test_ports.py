@@ -8,7 +8,7 @@ from ibspark.errors import IbsparkError
 from ibspark.journal import Journal
 from ibspark.mad.attributes import PortCounters, PortInfo, PortState
 from ibspark.sim import agents, sma
-from ibspark.sim.build import note_fabric
+from ibspark.sim.build import fat_tree, note_fabric
 from ibspark.sim.connect import connect_model
 from tests.fabrics import NOTE_SWITCH, is_set, named, port_sets, watch, wired
 
@@ -86,6 +86,12 @@ def test_case_14_the_peer_is_the_same_by_every_address(cli_on):
     for target in (b.lid, hex(b.guid), "0,1,2", "0,1,3,2"):
         peer = cli_on(model, "-d", target, "port", 2, "--json").json["peer"]
         assert (peer["description"], peer["port"], peer["lid"]) == ("C", 2, named(model, "C").lid)
+
+
+def test_a_peer_is_read_by_lid_without_a_discovery(cli_on):
+    model = fat_tree(60)
+    peer = cli_on(model, "-d", 9, "port", 3, "--json").json["peer"]
+    assert peer["description"].startswith("spine") and model.mads < 12
 
 
 def test_case_29_a_reset_is_one_set_even_if_its_reply_is_lost(cli_on):

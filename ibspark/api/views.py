@@ -71,7 +71,6 @@ class FabricViews(Connection):
 
 class PortControl(Targeted):
     def port(self, number: int, *, peer: bool = True) -> PortReport:
-        """For a switch named by LID, reading the `peer` costs a discovery."""
         from ibspark.ops.ports import query_port
 
         connection = self._connection

@@ -10,7 +10,7 @@ from ibspark.fabric.rates import Speed
 from ibspark.fabric.topology import identity, unicast
 from ibspark.mad.attributes import Capability, NodeType, PhysicalState, PortInfo, PortState
 from ibspark.mad.link import Link
-from ibspark.mad.packet import route_text
+from ibspark.mad.packet import PERMISSIVE_LID, route_text
 
 E = TypeVar("E", bound=IntEnum)
 
@@ -21,7 +21,7 @@ class PortStatus(NamedTuple):
     node_guid: int
     description: str
     lid: int | None
-    route: str | None  # if the port was read by one
+    route: str | None  # from this host, if the port was read by one
     port: int
     state: PortState | None
     physical_state: PhysicalState | None
@@ -72,7 +72,8 @@ class Port:
         return self._status(await self.link.set(wanted, modifier, tries=1))
 
     def _status(self, info: PortInfo) -> PortStatus:
-        route, extended = self.link.address.route, self._extended
+        (lid, route), extended = self.link.address, self._extended
+        route = route if lid == PERMISSIVE_LID else None
         return PortStatus(
             identity(self.link).node_guid,
             self._description,

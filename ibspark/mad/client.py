@@ -80,6 +80,7 @@ class Client:
 
     def __init__(self, transport: Transport, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
+        self.own_lid = transport.port.lid
         self.sent = 0
         self.stopping = False
         self._transport = transport

@@ -85,7 +85,9 @@ class Link:
         self._blank = Mad()
         if address.route is not None:
             self._blank.hop_count = len(address.route)
-            self._blank.directed_source = self._blank.directed_destination = PERMISSIVE_LID
+            from_here = address.lid == PERMISSIVE_LID
+            self._blank.directed_source = PERMISSIVE_LID if from_here else self.client.own_lid
+            self._blank.directed_destination = PERMISSIVE_LID
             self._blank.path = bytes(address.route)
 
     def at(self, address: Address) -> "Link":

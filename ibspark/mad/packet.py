@@ -80,13 +80,22 @@ class Mad(Header):
 
 
 class Address(NamedTuple):
-    """Where MADs go: a LID, or with `route` a directed route, which carries SMPs only."""
+    """Where MADs go: a LID, a directed route, or a LID and a route onward from there.
+
+    A route carries SMPs only.
+    """
 
     lid: int = PERMISSIVE_LID
     route: Route | None = None
 
+    def onward(self, port: int) -> "Address":
+        return Address(self.lid, (*(self.route or ()), port))
+
     def __str__(self) -> str:
-        return f"LID {self.lid}" if self.route is None else f"route {route_text(self.route)}"
+        if self.route is None:
+            return f"LID {self.lid}"
+        start = "" if self.lid == PERMISSIVE_LID else f" from LID {self.lid}"
+        return f"route {route_text(self.route)}{start}"
 
 
 def route_text(route: Route) -> str:

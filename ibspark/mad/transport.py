@@ -35,7 +35,7 @@ class Transport(Protocol):
         """Deliver what arrives to `receiver`, from callbacks of `loop`."""
 
     def send(self, lid: int, mad: bytes, timeout: float) -> None:
-        """Send once, without waiting. A directed SMP goes to the permissive LID."""
+        """Send once, without waiting. An SMP directed from here goes to the permissive LID."""
 
     def wait(self, seconds: float) -> None:
         """Block until something has been delivered, for no longer than `seconds`."""

@@ -10,7 +10,7 @@ from ibspark.fabric.topology import Node, Topology, identity
 from ibspark.journal import Change
 from ibspark.mad.attributes import PhysicalState
 from ibspark.mad.client import finishing
-from ibspark.mad.link import Ignored, Link, NoAnswer, Refused
+from ibspark.mad.link import PROBE_TRIES, Ignored, Link, NoAnswer, Refused
 from ibspark.mad.packet import MAX_HOPS, Address, Route, route_text
 from ibspark.ops.session import Operator, Session
 from ibspark.values import guid_text, inert
@@ -62,9 +62,12 @@ async def query_port(session: Session, target: int | str, number: int, peer: boo
     status = await (await Port.open(link, await subnet.name_of(link), number)).read()
     if not (peer and number and status.up):
         return PortReport(status, None)
-    route = link.address.route
-    if route is None:
-        route = (topology or await subnet.discover()).behind(link).route
+    if link.address.route is not None:
+        return PortReport(status, await _peer(subnet, link, link.address.route, number))
+    # By LID and then one hop, as ibportstate does, spares a discovery where the fabric carries it.
+    if not topology and (found := await _behind(subnet, link, link.address.onward(number), 1)):
+        return PortReport(status, found)
+    route = (topology or await subnet.discover()).behind(link).route
     return PortReport(status, await _peer(subnet, link, route, number))
 
 
@@ -124,9 +127,15 @@ async def change_port(
 async def _peer(subnet: Subnet, switch: Link, route: Route, number: int) -> PortStatus | None:
     if len(route) == MAX_HOPS:
         return None
-    link = Link(subnet.client, subnet.keys, Address(route=(*route, number)))
+    return await _behind(subnet, switch, Address(route=route).onward(number), PROBE_TRIES)
+
+
+async def _behind(subnet: Subnet, switch: Link, address: Address, tries: int) -> PortStatus | None:
+    assert address.route
+    link = Link(subnet.client, subnet.keys, address)
     try:
-        info = await link.identify(behind=(identity(switch).port_guid, number))
+        behind = identity(switch).port_guid, address.route[-1]
+        info = await link.identify(behind=behind, tries=tries)
     except NoAnswer:
         return None
     return await (await Port.open(link, await subnet.name_of(link), info.local_port)).read()
