@@ -1,10 +1,12 @@
 """`python -m benchmarks [PATTERN]` prints the tables of docs/performance.md, or matching rows."""
 
+import compileall
 import re
 import sys
 import tempfile
 from pathlib import Path
 
+import ibspark
 from benchmarks import alone, side_by_side
 
 
@@ -13,6 +15,7 @@ def row(*cells: object) -> None:
 
 
 def main(pattern: str = "") -> None:
+    compileall.compile_dir(Path(ibspark.__file__).parent, quiet=1)  # as installing a wheel does
     row("Work", "Added µs", "ibspark", "Peer", "Faster by")
     row(*["---"] * 5)
     for title, compare in side_by_side.cases():

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 from benchmarks.harness import IBSPARK, Command, Measured, measure, mstflint, write_images
 from benchmarks.side_by_side import MIB
@@ -49,11 +50,12 @@ def change(chip: str, words: Command, folder: Path, *, after_burn: bool = False)
 
 def large_file(folder: Path) -> str:
     image = folder / "large.bin"
-    image.write_bytes(sample_image("quantum2", Version(31, 2014, 1), "MT_1", code_size=3 * MIB))
-    size = image.stat().st_size // MIB
+    larger = {"FLASH_SIZE": {"quantum2": 32 * MIB}, "LOG2_SLOT": 24}
+    with patch.multiple("ibspark.sim.samples.flash", **larger):
+        image.write_bytes(sample_image("quantum2", Version(31, 1, 1), "MT_1", code_size=12 * MIB))
     ours = median(lambda: measure([IBSPARK, "-i", image, "verify"]))
     theirs = median(lambda: measure([mstflint("quantum2"), "-i", image, "verify"]))
-    return f"{size} MiB: {ours}; mstflint {theirs}"
+    return f"{ours}; mstflint {theirs}"
 
 
 def many_at_once(folder: Path) -> Measured:
@@ -98,7 +100,7 @@ def cases() -> Iterator[tuple[str, Case]]:
     yield "`set-guid`, is3", partial(change, "is3", [*guid, "-i", "IMAGE", "set-guid"])
     yield "`set-guid`, switchx", partial(change, "switchx", [*guid, "set-guid"])
     yield "`rollback`, switchib2", partial(change, "switchib2", ["rollback"], after_burn=True)
-    yield "`-i FILE verify`", large_file
+    yield "`-i FILE verify`, 32 MiB with 12 MiB of code", large_file
     yield "256 burns of 1 MiB at once", many_at_once
     yield "`--sim upgrade`, small", partial(whole_upgrade, 186, 14)
     yield "`--sim upgrade`, large", partial(whole_upgrade, 1872, None)
