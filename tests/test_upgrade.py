@@ -134,6 +134,14 @@ def test_a_canary_that_does_not_return_stops_the_resets(upgrade):
     assert upgrade(model, "--exclude", guid_text(model.node(2).guid)).status == 0
 
 
+def test_a_leaf_that_stays_down_is_not_held_against_the_spines(upgrade):
+    model = tree(6, chips=["switchx"])
+    model.node(4).stays_down = True
+    ran = upgrade(model)
+    assert (ran.status, outcomes(ran.json)) == (6, {"failed": 1, "upgraded": 7})
+    assert len(ran.json["problems"]) == 1
+
+
 @pytest.mark.parametrize(("lid", "done"), [(2, 0), (9, 15)])
 def test_a_link_that_comes_back_narrower(upgrade, lid, done):
     model = tree(14)

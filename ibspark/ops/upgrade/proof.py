@@ -31,12 +31,14 @@ class Baseline(NamedTuple):
     links: list[LinkBefore]
 
     @classmethod
-    def of(cls, session: Session, topology: Topology, switch: Node) -> "Baseline":
+    def of(cls, session: Session, topology: Topology, switch: Node, away: set[Node]) -> "Baseline":
+        """Links to switches that are `away` already say nothing about this one."""
         links = [
             LinkBefore(number, port.state, cable.width, cable.speed, str(peer))
             for number, port in switch.ports.items()
             if (cable := topology.cable_at(switch, number))
             and (peer := topology.peer(switch, number))
+            and peer.node not in away
         ]
         return cls(session.subnet.port.guid, switch.route, links)
 

@@ -42,6 +42,7 @@ class Resetter:
         self._operator = operator
         self._timeout = timeout
         self._restarts = Restarts(session, timeout)
+        self._away: set[Node] = set()
 
     async def run_wave(self, topology: Topology, wave: Wave, rows: dict[Node, Row]) -> None:
         """All are made ready first: once one is down, LIDs may be routed anew."""
@@ -66,7 +67,7 @@ class Resetter:
 
         async def reset(node: Node) -> None:
             switch, change, sought = ready.pop(node)
-            baseline = Baseline.of(session, topology, node)
+            baseline = Baseline.of(session, topology, node, self._away)
             wanted = str(rows[node].wanted_fw_version)
             change = change._replace(to_version=wanted, baseline=baseline.encode())
             try:
@@ -84,6 +85,8 @@ class Resetter:
             except IbsparkError as error:
                 if error.code is Code.INTERRUPTED:
                     error = IbsparkError(error.code, "Interrupted while awaiting its restart.")
+                elif error.code is Code.NOT_BACK and not isinstance(error, NotRestarted):
+                    self._away.add(node)
                 fail(node, error)
 
         await each(wave.switches, prepare, AT_ONCE)
