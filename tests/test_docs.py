@@ -10,6 +10,7 @@ import pytest
 
 import ibspark
 from ibspark.cli.commands import COMMANDS
+from tests.lab import IBSPARK
 from tests.peers import peer
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -69,3 +70,13 @@ def test_help_fits_a_terminal_and_ends_in_an_example(cli, command):
     lines = cli(*command.split(), "--help").out.splitlines()
     assert max(map(len, lines)) <= 80 and len(lines) <= 50
     assert "Example:" in lines and command.split()[-1] in lines[-1]
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [("up", "upgrade"), ("-d 8 bu", "burn"), ("-d 8 burn --al", "--allow-psid-change")],
+)
+def test_the_shell_completes(typed, offered):
+    words = {"COMP_WORDS": f"ibspark {typed}", "COMP_CWORD": str(len(typed.split()))}
+    env = {**os.environ, **words, "_IBSPARK_COMPLETE": "complete_bash"}
+    assert subprocess.check_output([IBSPARK], env=env, text=True).split() == [offered]

@@ -7,16 +7,23 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypedDict
 
 from typer import Option
 
 from ibspark.cli import output
 from ibspark.cli.dialogue import Dialogue
 from ibspark.cli.options import Json
+from ibspark.ops.events import Confirm, Progress
 
 if TYPE_CHECKING:
     from ibspark.api.fabric import Fabric
+
+
+class _Asking(TypedDict):
+    confirm: Confirm
+    progress: Progress
+    dry_run: bool
 
 
 def _connection(*names: str, help: str, **more: Any) -> Any:
@@ -104,6 +111,10 @@ class Run:
             before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
             stack.callback(signal.signal, signal.SIGHUP, before)
             yield
+
+    def asking(self, dry_run: bool) -> _Asking:
+        dialogue = self.dialogue
+        return {"confirm": dialogue.confirm, "progress": dialogue.progress, "dry_run": dry_run}
 
     @property
     def at_terminal(self) -> bool:

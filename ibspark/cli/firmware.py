@@ -65,9 +65,7 @@ def burn(
             allow_psid_change=allow_psid_change,
             no_failsafe=no_failsafe,
             clear_lock=clear_lock,
-            confirm=run.dialogue.confirm,
-            progress=run.dialogue.progress,
-            dry_run=dry_run,
+            **run.asking(dry_run),
         )
     _conclude(run, written)
 
@@ -96,9 +94,7 @@ def set_guid(
             field_map=image,
             no_failsafe=no_failsafe,
             clear_lock=clear_lock,
-            confirm=run.dialogue.confirm,
-            progress=run.dialogue.progress,
-            dry_run=dry_run,
+            **run.asking(dry_run),
         )
     _conclude(run, written)
 
@@ -125,9 +121,7 @@ def restore(
             guid=guid,
             no_failsafe=no_failsafe,
             clear_lock=clear_lock,
-            confirm=run.dialogue.confirm,
-            progress=run.dialogue.progress,
-            dry_run=dry_run,
+            **run.asking(dry_run),
         )
     _conclude(run, written)
 
@@ -143,9 +137,7 @@ def rollback(
     with run.connect() as fabric:
         written = fabric.switch(device).rollback(
             clear_lock=clear_lock,
-            confirm=run.dialogue.confirm,
-            progress=run.dialogue.progress,
-            dry_run=dry_run,
+            **run.asking(dry_run),
         )
     _conclude(run, written)
 

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import Enum
 from pathlib import Path
 from typing import Any, TextIO
@@ -87,6 +87,16 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str
     cells = [list(headings), *([cell(value) for value in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+
+
+def table_with_notes(
+    headings: Sequence[str], rows: Iterable[Sequence[object]], notes: Iterable[object]
+) -> Iterator[str]:
+    """A note goes under its row, which keeps the table within 80 columns."""
+    for line, note in zip(table(headings, rows), (None, *notes), strict=True):
+        yield line
+        if note:
+            yield f"     {cell(note)}"
 
 
 def fields(pairs: Iterable[tuple[str, object]], width: int = 22) -> list[str]:

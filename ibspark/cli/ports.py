@@ -76,9 +76,7 @@ def port(
             cast("Action", action),
             "all" if speed is None else speed,
             cut_own_path=cut_own_path,
-            confirm=run.dialogue.confirm,
-            progress=run.dialogue.progress,
-            dry_run=dry_run,
+            **run.asking(dry_run),
         )
     _show_change(run, change, dry_run)
 

@@ -1,5 +1,6 @@
 """`switches`: the inventory."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 from typer import Option
@@ -31,26 +32,29 @@ def switches(
     if csv:
         output.say_csv(_CSV_COLUMNS, ([row[name] for name in _CSV_COLUMNS] for row in rows))
     else:
-        cells = [
-            [*(row[n] for n in ("lid", "node_guid", "description", "chip", "psid")), _firmware(row)]
-            for row in rows
-        ]
         document = {
             "switches": rows,
             "complete": inventory.complete,
             "problems": inventory.problems,
         }
-        run.result(
-            document,
-            output.table(("lid", "guid", "description", "chip", "psid", "firmware"), cells),
-        )
+        run.result(document, _table(rows))
         if behind and not run.json:
             output.hint("* behind another switch of the same PSID")
     output.report_gaps(inventory.problems)
 
 
-def _firmware(row: dict[str, object]) -> str:
-    text = f"{row['fw_version'] or output.UNKNOWN}{' *' if row['behind'] else ''}"
-    if row["blank"]:
-        return f"{text} (blank flash)"
-    return f"{text} ({row['pending_fw_version']} pending)" if row["pending_fw_version"] else text
+def _table(rows: list[dict[str, object]]) -> Iterator[str]:
+    cells = (
+        [
+            *(row[name] for name in ("lid", "node_guid", "description", "chip", "psid")),
+            f"{row['fw_version'] or output.UNKNOWN}{' *' if row['behind'] else ''}",
+        ]
+        for row in rows
+    )
+    notes = (
+        "blank flash" if row["blank"] else (v := row["pending_fw_version"]) and f"{v} pending"
+        for row in rows
+    )
+    return output.table_with_notes(
+        ("lid", "guid", "description", "chip", "psid", "firmware"), cells, notes
+    )

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from ibspark.ops.upgrade.model import Row, Upgrade
 
 _LISTED_HOSTS = 10
+_SCREEN = 20
 
 
 def _targets(name: str, help: str) -> Any:
@@ -143,12 +144,15 @@ def _without_switch(row: "Row") -> dict[str, object]:
 
 def _problem_list(result: "Upgrade") -> str:
     heading = "Would be left undone:" if result.dry_run else "Undone or unproven:"
-    return "\n".join([heading, *(f"  {inert(problem)}" for problem in result.problems)])
+    lines = [f"  {inert(problem)}" for problem in result.problems]
+    if len(lines) > _SCREEN:  # the causes come first, and would scroll away
+        lines += ["The first of these, again:", *lines[:3]]
+    return "\n".join([heading, *lines])
 
 
 def _plan_lines(plan: "Upgrade", rolling: bool) -> Iterator[str]:
     rows = sorted(plan.switches, key=lambda row: row.wave or len(plan.switches) + 1)
-    heading, *lines = output.table(
+    yield from output.table_with_notes(
         ("lid", "description", "chip", "current", "wanted", "action", "wave"),
         (
             (
@@ -158,12 +162,8 @@ def _plan_lines(plan: "Upgrade", rolling: bool) -> Iterator[str]:
             )
             for row in rows
         ),
+        (row.reason for row in rows),
     )
-    yield heading
-    for row, line in zip(rows, lines, strict=True):
-        yield line
-        if row.reason:
-            yield f"     {inert(row.reason)}"
     if hosts := plan.without_second_path:
         yield f"With no second path, off the fabric for a time: {counted(len(hosts), 'host')}."
         if rolling or len(hosts) <= _LISTED_HOSTS:

@@ -171,5 +171,6 @@ def _name(missed: Missed) -> str:
 
 def _question(burns: int, waves: list[Wave]) -> str:
     resets = sum(len(wave.switches) for wave in waves)
-    ordered = f"{resets} in {counted(len(waves), 'wave')}" if waves else "none"
-    return f"You are about to burn {counted(burns, 'switch')}, and to reset {ordered}."
+    ordered = f"reset {counted(resets, 'switch')} in {counted(len(waves), 'wave')}"
+    deeds = [f"burn {counted(burns, 'switch')}" if burns else "", ordered if waves else ""]
+    return f"You are about to {', and to '.join(filter(None, deeds))}."

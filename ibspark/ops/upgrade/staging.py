@@ -27,7 +27,8 @@ async def stage(
 ) -> None:
     """Where an earlier run staged the image, this only verifies it."""
     todo = {n: images[row.switch.psid or ""] for n, row in rows.items() if row.outcome == "planned"}
-    title = f"Burning {counted(len(todo), 'switch')}"
+    verb = "Burning" if any(rows[node].action == "burn" for node in todo) else "Verifying"
+    title = f"{verb} {counted(len(todo), 'switch')}"
     progress = dict.fromkeys(todo, 0)
     done, total = 0, sum(image.size for image in todo.values())
 
