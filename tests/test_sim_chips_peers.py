@@ -48,6 +48,7 @@ class Switch:
 
 @contextmanager
 def switch_of(chip, **options):
+    peer("ibsim")  # which comes with the library that `serve` needs
     fabric = note_fabric(chip, **options)
     with serve(fabric) as served:
         yield Switch(fabric, served)
