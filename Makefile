@@ -16,7 +16,7 @@ lint: .venv-lint/ready
 	.venv-lint/bin/lint-imports
 
 soak: .venv-test/ready
-	.venv-test/bin/pytest -n auto --soak tests/test_soak.py tests/test_power_cuts.py tests/test_faults.py
+	.venv-test/bin/pytest -n auto --soak $(patsubst %,tests/test_%.py,soak power_cuts faults upgrade)
 
 # Needs root, and scripts/install-peers.
 bench: .venv-demo/ready

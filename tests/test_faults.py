@@ -10,7 +10,7 @@ import pytest
 
 from ibspark import IbsparkError, Step
 from ibspark.sim.build import ALL_CHIPS
-from tests.lab import PATHS
+from tests.lab import NEW_GUID, PATHS, yes
 
 
 def in_mid_burn(action, mads=6, lab=None):
@@ -139,3 +139,20 @@ def test_a_large_burn_finishes_at_one_percent_loss_each_way(new_lab, soak, chip)
     lab.model.faults.lose_requests = lab.model.faults.lose_replies = 0.01
     lab.burn()
     lab.assert_boots([lab.new])
+
+
+@pytest.mark.parametrize("chip", ["is4", "switchx"])
+def test_a_pending_guid_outlasts_any_number_of_interrupted_burns(new_lab, chip):
+    lab = new_lab(chip, code_size=8192)
+    lab.do("set_guid", NEW_GUID, confirm=yes)
+
+    def cut_in_the_spare(event):
+        if event == Step("Burning secondary image"):
+            lab.chip.set_option("cut_at", 5)
+
+    for _ in range(3):
+        with pytest.raises(IbsparkError, match="GUIDs that were pending"):
+            lab.burn(progress=cut_in_the_spare)
+        lab.model.settle()
+    lab.burn()
+    lab.assert_boots([lab.new], [lab.guids._replace(node=NEW_GUID)])

@@ -126,6 +126,7 @@ def test_any_order_of_operations_keeps_the_switch_and_its_identity(new_lab, soak
             super().__init__()
             self.lab = lab = new_lab(path, code_size=256)
             self.agreed = {lab.guids.node}  # more than one only while a change is unfinished
+            self.meanwhile = set()  # the running one, while a cut burn owes a pending GUID
             self.saved = None
 
         def attempt(self, interruption, method, *arguments, guid=None, **options):
@@ -133,7 +134,7 @@ def test_any_order_of_operations_keeps_the_switch_and_its_identity(new_lab, soak
             if kind in ("cut", "torn"):
                 lab.chip.set_option("cut_torn", count * (kind == "torn"))
                 lab.chip.set_option("cut_at", count)
-            restarts, result = lab.node.restarts, None
+            restarts, running, result = lab.node.restarts, lab.chip.guids.node, None
             self.agreed |= {guid} - {None}
             with lab.killed_at(lab.after_writes(count) if kind == "kill" else 10**9):
                 try:
@@ -141,6 +142,10 @@ def test_any_order_of_operations_keeps_the_switch_and_its_identity(new_lab, soak
                 except IbsparkError as error:
                     allowed = (Code.NO_ROLLBACK, Code.NOT_FAILSAFE)
                     assert lab.node.restarts > restarts or error.code in allowed, error.message
+            if result:
+                self.meanwhile = set()
+            elif lab.chip.chip.image_format == "fs2":
+                self.meanwhile.add(running)
             if result and guid:
                 self.agreed = {guid}
             if result and result.new_fw_version and lab.node.restarts == restarts:
@@ -186,7 +191,7 @@ def test_any_order_of_operations_keeps_the_switch_and_its_identity(new_lab, soak
         def boots_with_the_identity_last_agreed(self):
             chip = self.lab.chip
             for found in (chip.bootable(cold=True), chip.bootable(cold=False)):
-                assert found is not None and found[1].node in self.agreed
+                assert found is not None and found[1].node in self.agreed | self.meanwhile
             assert not chip.running_copy_harmed
 
     chosen = settings(

@@ -108,7 +108,7 @@ def save_automatically(
     switch: OpenSwitch, image: Image | None, guids: Guids, eeproms: dict[int, bytes]
 ) -> Path:
     folder = switch.session.journal.state_dir.absolute() / "backups"
-    name = f"{switch.guid:016x}-{_now(switch):%Y%m%dT%H%M%S}-{os.urandom(2).hex()}.zip"
+    name = f"{switch.guid:016x}-{_now(switch):%Y%m%dT%H%M%S}-{os.urandom(4).hex()}.zip"
     with local_errors(folder):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with new_file(folder / name) as file:

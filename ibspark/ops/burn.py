@@ -18,6 +18,7 @@ from ibspark.values import Guids, Version
 
 CHECKING = "Checking primary image"
 _CARRIES_GUIDS = "carries pending GUIDs"
+_GUIDS_WAIT = " The GUIDs that were pending apply only once this command has finished."
 _STALE_PLAN_SECONDS = 2
 
 
@@ -104,7 +105,8 @@ async def write_image(switch: OpenSwitch, job: Job, overrides: Overrides) -> Wri
             )
         new_psid = _require_psid(switch, stored, image, overrides)
         old_guids = await stored_guids(switch, stored)
-        guids = job.guids.over(_guids_of_interrupted_burn(switch))
+        inherited = _guids_of_interrupted_burn(switch)
+        guids = job.guids.over(inherited)
         new_guids = guards.changed_guids(old_guids, guids)
         update = await storage.plan(image, guids)
         guards.require_consent(update.unsafe, overrides.no_failsafe)
@@ -133,10 +135,11 @@ async def write_image(switch: OpenSwitch, job: Job, overrides: Overrides) -> Wri
         carried = (
             guards.changed_guids(switch.device.guids, after) if after != new_guids else Guids()
         )
+        carries = carried != Guids() or inherited != Guids()
         burn = FailsafeBurn(update, operator)
         async with switch.changing(
             job.command,
-            burn.state,
+            lambda: (state := burn.state()) and state + _GUIDS_WAIT * carries,
             to_version=str(image.fw_version),
             new_node_guid=new_guids.over(carried).node,
             new_system_image_guid=new_guids.over(carried).system,
@@ -145,7 +148,7 @@ async def write_image(switch: OpenSwitch, job: Job, overrides: Overrides) -> Wri
             backup=saved and str(saved),
             running_copy=update.running_copy,
             first_sector=update.first_sector,
-            detail=_CARRIES_GUIDS if carried != Guids() else None,
+            detail=_CARRIES_GUIDS if carries else None,
         ):
             await burn.run()
         return plan._replace(changed=update.changed, backup=saved)
