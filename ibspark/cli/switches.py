@@ -51,10 +51,11 @@ def _table(rows: list[dict[str, object]]) -> Iterator[str]:
         ]
         for row in rows
     )
-    notes = (
-        "blank flash" if row["blank"] else (v := row["pending_fw_version"]) and f"{v} pending"
-        for row in rows
-    )
-    return output.table_with_notes(
-        ("lid", "guid", "description", "chip", "psid", "firmware"), cells, notes
-    )
+    headings = ("lid", "guid", "description", "chip", "psid", "firmware")
+    return output.table_with_notes(headings, cells, map(_note, rows))
+
+
+def _note(row: dict[str, object]) -> str | None:
+    if row["blank"]:
+        return "blank flash"
+    return f"{row['pending_fw_version']} pending" if row["pending_fw_version"] else None

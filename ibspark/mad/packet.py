@@ -88,9 +88,6 @@ class Address(NamedTuple):
     lid: int = PERMISSIVE_LID
     route: Route | None = None
 
-    def onward(self, port: int) -> "Address":
-        return Address(self.lid, (*(self.route or ()), port))
-
     def __str__(self) -> str:
         if self.route is None:
             return f"LID {self.lid}"

@@ -18,7 +18,7 @@ from ibspark.values import Guids, Version
 
 CHECKING = "Checking primary image"
 _CARRIES_GUIDS = "carries pending GUIDs"
-_GUIDS_WAIT = " The GUIDs that were pending apply only once this command has finished."
+_GUIDS_WAIT = "The GUIDs that were pending apply only once this command has finished."
 _STALE_PLAN_SECONDS = 2
 
 
@@ -137,9 +137,14 @@ async def write_image(switch: OpenSwitch, job: Job, overrides: Overrides) -> Wri
         )
         carries = carried != Guids() or inherited != Guids()
         burn = FailsafeBurn(update, operator)
+
+        def left_behind() -> str | None:
+            state = burn.state()
+            return f"{state} {_GUIDS_WAIT}" if state and carries else state
+
         async with switch.changing(
             job.command,
-            lambda: (state := burn.state()) and state + _GUIDS_WAIT * carries,
+            left_behind,
             to_version=str(image.fw_version),
             new_node_guid=new_guids.over(carried).node,
             new_system_image_guid=new_guids.over(carried).system,

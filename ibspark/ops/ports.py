@@ -11,7 +11,7 @@ from ibspark.journal import Change
 from ibspark.mad.attributes import PhysicalState
 from ibspark.mad.client import finishing
 from ibspark.mad.link import PROBE_TRIES, Ignored, Link, NoAnswer, Refused
-from ibspark.mad.packet import MAX_HOPS, Address, Route, route_text
+from ibspark.mad.packet import MAX_HOPS, Address, route_text
 from ibspark.ops.session import Operator, Session
 from ibspark.values import guid_text, inert
 
@@ -62,13 +62,13 @@ async def query_port(session: Session, target: int | str, number: int, peer: boo
     status = await (await Port.open(link, await subnet.name_of(link), number)).read()
     if not (peer and number and status.up):
         return PortReport(status, None)
-    if link.address.route is not None:
-        return PortReport(status, await _peer(subnet, link, link.address.route, number))
+    if link.directed:
+        return PortReport(status, await _peer(subnet, link, link.address, number))
     # By LID and then one hop, as ibportstate does, spares a discovery where the fabric carries it.
-    if not topology and (found := await _behind(subnet, link, link.address.onward(number), 1)):
+    if not topology and (found := await _peer(subnet, link, link.address, number, tries=1)):
         return PortReport(status, found)
     route = (topology or await subnet.discover()).behind(link).route
-    return PortReport(status, await _peer(subnet, link, route, number))
+    return PortReport(status, await _peer(subnet, link, Address(route=route), number))
 
 
 async def change_port(
@@ -124,18 +124,16 @@ async def change_port(
     return change._replace(after=after, changed=True)
 
 
-async def _peer(subnet: Subnet, switch: Link, route: Route, number: int) -> PortStatus | None:
+async def _peer(
+    subnet: Subnet, switch: Link, start: Address, number: int, tries: int = PROBE_TRIES
+) -> PortStatus | None:
+    """The far end of a port of the switch, which is at `start`."""
+    route = start.route or ()
     if len(route) == MAX_HOPS:
         return None
-    return await _behind(subnet, switch, Address(route=route).onward(number), PROBE_TRIES)
-
-
-async def _behind(subnet: Subnet, switch: Link, address: Address, tries: int) -> PortStatus | None:
-    assert address.route
-    link = Link(subnet.client, subnet.keys, address)
+    link = Link(subnet.client, subnet.keys, Address(start.lid, (*route, number)))
     try:
-        behind = identity(switch).port_guid, address.route[-1]
-        info = await link.identify(behind=behind, tries=tries)
+        info = await link.identify(behind=(identity(switch).port_guid, number), tries=tries)
     except NoAnswer:
         return None
     return await (await Port.open(link, await subnet.name_of(link), info.local_port)).read()
@@ -185,7 +183,7 @@ async def _weigh(
 
     stays_down = action == "disable"
     if cable and action in ("reset", "speed"):
-        peer = await _peer(subnet, link, node.route, port.number)
+        peer = await _peer(subnet, link, Address(route=node.route), port.number)
         ours = speeds or before.speeds_enabled
         stays_down = peer is not None and not set(ours) & set(peer.speeds_enabled)
     if not before.up or not (stays_down or action == "reset"):

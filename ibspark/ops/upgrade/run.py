@@ -170,7 +170,8 @@ def _name(missed: Missed) -> str:
 
 
 def _question(burns: int, waves: list[Wave]) -> str:
-    resets = sum(len(wave.switches) for wave in waves)
-    ordered = f"reset {counted(resets, 'switch')} in {counted(len(waves), 'wave')}"
-    deeds = [f"burn {counted(burns, 'switch')}" if burns else "", ordered if waves else ""]
-    return f"You are about to {', and to '.join(filter(None, deeds))}."
+    deeds = [f"burn {counted(burns, 'switch')}"] if burns else []
+    if waves:
+        resets = sum(len(wave.switches) for wave in waves)
+        deeds.append(f"reset {counted(resets, 'switch')} in {counted(len(waves), 'wave')}")
+    return f"You are about to {', and to '.join(deeds)}."
