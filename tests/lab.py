@@ -9,8 +9,7 @@ from ibspark.device.chips import CHIPS
 from ibspark.sim.build import ALL_CHIPS, fat_tree, note_fabric
 from ibspark.sim.connect import connect_model
 from ibspark.sim.samples import sample_image
-from ibspark.sim.server import serve
-from tests.peers import peer
+from tests.peers import serve
 
 IBSPARK = str(Path(sys.executable).with_name("ibspark"))
 NEW_GUID = 0x001B0D5555000000
@@ -120,7 +119,6 @@ class Lab:
 
     def serve(self, latency=0.0):
         """For other processes. Restarts take no time."""
-        peer("ibsim")
         self.model.boot_seconds = self.model.manager.sweep_seconds = 0.01
         self.model.clock.time += 60
         return serve(self.model, latency, {"IBSPARK_STATE_DIR": str(self.state)})

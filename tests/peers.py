@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from ibspark.sim import server
+
 UNPACKED = Path(__file__).resolve().parent.parent / ".peers" / "bin"
 
 
@@ -22,6 +24,12 @@ def peer(name: str, *, in_band: bool = True) -> str:
     if in_band and name.startswith("mstflint") and os.geteuid() != 0:
         unavailable(f"{name} reaches a switch only as root")
     return path
+
+
+def serve(fabric, *arguments, **options):
+    """The simulator's `serve`, for tests: it needs libumad2sim, which ibsim's package brings."""
+    peer("ibsim")
+    return server.serve(fabric, *arguments, **options)
 
 
 def unavailable(reason: str):

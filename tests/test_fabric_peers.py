@@ -15,8 +15,8 @@ from ibspark.sim.blueprint import Blueprint, Cable, End, NodeSpec
 from ibspark.sim.build import build, fat_tree, note_fabric
 from ibspark.sim.server import Served
 from tests.fabrics import NOTE_SWITCH
-from tests.peers import peer
-from tests.test_sim_fabric_peers import fields, run, served_here, start, wait_for
+from tests.peers import peer, serve
+from tests.test_sim_fabric_peers import fields, run, start, wait_for
 
 IBSPARK = Path(sysconfig.get_path("scripts"), "ibspark")
 KINDS = {"Switch": "switch", "Ca": "adapter"}
@@ -91,7 +91,7 @@ def ibsim_net(spines, leaves):
 def plain_ibsim(folder, spines=0, leaves=1):
     """The simulator of infiniband-diags, which shares no code with ours."""
     (folder / "net").write_text(ibsim_net(spines, leaves))
-    with served_here(note_fabric()) as ours:  # only for the way to libumad2sim
+    with serve(note_fabric()) as ours:  # only for the way to libumad2sim
         name = f"ibsim-{os.urandom(6).hex()}"
         env = ours.env | {"IBSIM_SOCKNAME": name, "SIM_HOST": "host1"}
     command = [peer("ibsim"), "-s", "-n", "-N", "1024", "-S", "512", "-P", "16384", "net"]
@@ -147,7 +147,7 @@ def check_discovery(served, switches, cables):
     ("make", "switches", "cables"), [(note_fabric, 1, 5), (lambda: fat_tree(240), 258, 4800)]
 )
 def test_discovery_equals_ibnetdiscover_on_our_simulator(make, switches, cables):
-    with served_here(make()) as served:
+    with serve(make()) as served:
         check_discovery(served, switches, cables)
 
 
@@ -190,7 +190,7 @@ def ports_of(fabric):
             assert fields(said) and fields(said).items() <= seen.items()
         return seen
 
-    with served_here(fabric) as served:
+    with serve(fabric) as served:
         yield port
 
 
@@ -248,7 +248,7 @@ def test_perfquery_reads_the_same_counters_and_sees_them_cleared():
     for port in (2, 10):
         wide = {f"extended_{name}": (1 << 40) + value for name, value in values.items()}
         fabric.node(8).ports[port].counters = values | wide
-    with served_here(fabric) as served:
+    with serve(fabric) as served:
         before = perfquery(2)
         assert len(set(before.values()) - {0}) == len(COUNTERS)
         report = json.loads(ibspark(served, "-d", 8, "counters", 2, "--clear", "--json"))
@@ -274,7 +274,7 @@ def saved_services(names, port_guid):
 @pytest.fixture(params=["ibsim", "ours"])
 def either_simulator(request, tmp_path):
     ours = request.param == "ours"
-    with served_here(note_fabric(sm=False)) if ours else plain_ibsim(tmp_path) as served:
+    with serve(note_fabric(sm=False)) if ours else plain_ibsim(tmp_path) as served:
         yield served
 
 

@@ -9,9 +9,8 @@ import pytest
 from ibspark.image.formats import parse_image
 from ibspark.sim.build import note_fabric
 from ibspark.sim.chips import next_sample
-from ibspark.sim.server import serve
 from ibspark.values import Guids
-from tests.peers import peer
+from tests.peers import peer, serve
 
 NEW_GUID = 0x001B0D5555000000
 
@@ -48,7 +47,6 @@ class Switch:
 
 @contextmanager
 def switch_of(chip, **options):
-    peer("ibsim")  # which comes with the library that `serve` needs
     fabric = note_fabric(chip, **options)
     with serve(fabric) as served:
         yield Switch(fabric, served)

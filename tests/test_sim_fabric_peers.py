@@ -13,8 +13,8 @@ from ibspark.mad.attributes import PortState
 from ibspark.sim import store
 from ibspark.sim.blueprint import Service
 from ibspark.sim.build import fat_tree, from_topology, note_fabric
-from ibspark.sim.server import run_under, serve
-from tests.peers import peer
+from ibspark.sim.server import run_under
+from tests.peers import peer, serve
 from tests.test_sim_fabric_topology import CURRENT
 
 IBSPARK = [sys.executable, "-c", "from ibspark.cli.main import main; main()"]
@@ -57,13 +57,6 @@ def wait_for(condition):
 
 
 @contextmanager
-def served_here(fabric, **options):
-    peer("ibsim")  # its package brings libumad2sim
-    with serve(fabric, **options) as served:
-        yield served
-
-
-@contextmanager
 def opensm(served):
     with start(served, "opensm", "-s", 1, "-f", "log") as process:
         try:
@@ -73,7 +66,7 @@ def opensm(served):
 
 
 def test_ibnetdiscover_sees_the_notes_chassis():
-    with served_here(note_fabric()) as served:
+    with serve(note_fabric()) as served:
         found = run(served, "ibnetdiscover")
     assert "Initiated from node 00188b9097fe0696 port 00188b9097fe0697" in found
     assert '"Cisco Switch" base port 0 lid 8 lmc 0' in found
@@ -91,10 +84,10 @@ def test_ibnetdiscover_sees_the_notes_chassis():
     [(lambda: fat_tree(240), 258, 240 * 20), (lambda: from_topology(CURRENT), 4, 6)],
 )
 def test_what_ibnetdiscover_saves_builds_the_same_fabric(tmp_path, make, switches, cables):
-    with served_here(make()) as served:
+    with serve(make()) as served:
         (tmp_path / "saved").write_text(first := run(served, "ibnetdiscover"))
     assert (first.count("\nSwitch\t"), first.count("\n[")) == (switches, 2 * cables)
-    with served_here(from_topology(tmp_path / "saved")) as served:
+    with serve(from_topology(tmp_path / "saved")) as served:
         assert records(run(served, "ibnetdiscover")) == records(first)
 
 
@@ -107,7 +100,7 @@ def test_ibportstate_controls_a_port():
         return shown["LinkState"], shown["PhysLinkState"], shown["LinkSpeedActive"]
 
     fabric = note_fabric()
-    with served_here(fabric) as served:
+    with serve(fabric) as served:
         assert "Peer PortInfo" in run(served, "ibportstate", 8, 2, "query")
         assert port("-G", "0x5ad0000000002", 2, "disable") == ("Down", "Disabled", "2.5 Gbps")
         run(served, "smpquery", "nodeinfo", 4, status=255)
@@ -119,7 +112,7 @@ def test_ibportstate_controls_a_port():
 
 def test_ibportstate_sets_an_extended_speed():
     fabric = note_fabric("quantum")
-    with served_here(fabric) as served:
+    with serve(fabric) as served:
         assert fields(run(served, "ibportstate", 8, 2))["LinkSpeedExtActive"] == "53.125 Gbps"
         run(served, "ibportstate", 8, 2, "espeed", 1, "reset")
         with served.lock:
@@ -128,7 +121,7 @@ def test_ibportstate_sets_an_extended_speed():
 
 
 def test_perfquery_counts_and_clears():
-    with served_here(note_fabric()) as served:
+    with serve(note_fabric()) as served:
         for _ in range(3):
             run(served, "smpquery", "nodeinfo", 4)
         assert fields(run(served, "perfquery", "-r", 8, 2))["PortXmitPkts"] == "3"
@@ -139,14 +132,14 @@ def test_perfquery_counts_and_clears():
 def test_the_stand_in_answers_sminfo_and_saquery():
     fabric = note_fabric()
     fabric.node(5).services = [Service(0x1234, "storage")]
-    with served_here(fabric) as served:
+    with serve(fabric) as served:
         assert re.search("lid 1 sm guid 0x188b9097fe0697, .* SMINFO_MASTER", run(served, "sminfo"))
         assert re.search(r"ServiceName\.+storage\n", run(served, "saquery", "-S"))
 
 
 def test_m_key_from_the_real_tools():
     fabric = note_fabric()
-    with served_here(fabric) as served:
+    with serve(fabric) as served:
         run(served, "ibportstate", 8, 0, "mkey", "0x99", "mkeyprot", 2)
         run(served, "smpquery", "nodedesc", 8, status=255)
         assert "Cisco Switch" in run(served, "smpquery", "-y", "0x99", "nodedesc", 8)
@@ -155,7 +148,7 @@ def test_m_key_from_the_real_tools():
 def test_opensm_brings_up_a_fabric_that_has_no_lids():
     fabric = fat_tree(6, sm=False)
     fabric.switches[1].managed = True
-    with served_here(fabric) as served:
+    with serve(fabric) as served:
         run(served, "opensm", "-o", "-f", "log")
         log = (served.cwd / "log").read_text()
         assert "SUBNET UP" in log and "ERR" not in log
@@ -168,7 +161,7 @@ def test_opensm_brings_up_a_fabric_that_has_no_lids():
 def test_a_running_opensm_takes_over_answers_and_recovers_a_restarted_switch():
     fabric = fat_tree(2)
     fabric.boot_seconds, fabric.manager.sweep_seconds, leaf = 0.1, 0, fabric.switches[1]
-    with served_here(fabric) as served:
+    with serve(fabric) as served:
         with opensm(served):
             wait_for(lambda: (served.cwd / "guid2lid").exists())
             assert "SMINFO_MASTER" in run(served, "sminfo")
@@ -186,7 +179,7 @@ def test_a_running_opensm_takes_over_answers_and_recovers_a_restarted_switch():
 
 def test_many_clients_share_the_server_and_their_mads_overlap():
     fabric = note_fabric()
-    with served_here(fabric, latency=0.5) as served:
+    with serve(fabric, latency=0.5) as served:
         clients = [start(served, "smpquery", "-t", 60000, "nodedesc", 8) for _ in range(24)]
         assert all("Cisco Switch" in finish(client) for client in clients)
     assert fabric.node(8).peak_in_flight > 1
@@ -194,7 +187,7 @@ def test_many_clients_share_the_server_and_their_mads_overlap():
 
 def test_the_real_tools_come_through_faults():
     fabric = fat_tree(4)
-    with served_here(fabric) as served:
+    with serve(fabric) as served:
         clean = run(served, "ibportstate", 2, 3)
         for name in ("lose_requests", "lose_replies", "late", "stray"):
             setattr(fabric.faults, name, 0.02)
@@ -206,7 +199,7 @@ def test_the_real_tools_come_through_faults():
 def test_a_failure_in_the_model_is_raised_and_hangs_no_client():
     fabric = note_fabric()
     fabric.faults.at(1, lambda: 1 / 0)
-    with pytest.raises(ZeroDivisionError), served_here(fabric) as served:
+    with pytest.raises(ZeroDivisionError), serve(fabric) as served:
         run(served, "smpquery", "nodedesc", 8)
 
 
@@ -238,7 +231,7 @@ def test_exec_passes_on_folder_status_and_signals(tmp_path):
 
 def test_served_time_keeps_its_lead_over_the_wall_clock(tmp_path, monkeypatch):
     def uptime():
-        with store.opened(tmp_path / "lab", real_time=True) as again, served_here(again) as served:
+        with store.opened(tmp_path / "lab", real_time=True) as again, serve(again) as served:
             return int(re.search(r"hw_uptime: +(\w+)", run(served, "vendstat", "-N", 8))[1], 16)
 
     fabric = note_fabric()

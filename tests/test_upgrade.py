@@ -12,11 +12,10 @@ import pytest
 from ibspark.mad.packet import Header, Method
 from ibspark.sim.build import ALL_CHIPS, fat_tree
 from ibspark.sim.chips import next_sample
-from ibspark.sim.server import serve
 from ibspark.values import guid_text
 from tests.fabrics import named, watch, wired
 from tests.lab import IBSPARK, NEW_GUID, killed_at, run_served
-from tests.peers import peer
+from tests.peers import serve
 
 
 @pytest.fixture(scope="module")
@@ -95,7 +94,6 @@ def test_64_switches_of_seven_chips_and_a_rerun(upgrade):
 
 
 def test_the_same_through_libibumad(firmware):
-    peer("ibsim")
     model = tree(60)
     model.boot_seconds = model.manager.sweep_seconds = 0.1
     order = record_resets(model)
