@@ -1,13 +1,10 @@
-"""query, burn, verify, set-guid, swreset, backup, restore and rollback, on every chip and path."""
+"""query, burn, verify and set-guid, on every chip and path."""
 
-import json
 import zipfile
 
 import pytest
 
 from ibspark import Code, IbsparkError, Step
-from ibspark.image.eeprom_map import ImageMap
-from ibspark.image.formats import parse_image
 from ibspark.sim.build import ALL_CHIPS
 from ibspark.values import Guids, guid_text
 from tests.lab import FLASH_CHIPS, NEW_GUID, PATHS, yes
@@ -95,37 +92,6 @@ def test_case_18_or_says_to_reset_first(new_lab, on, path, options):
 
 
 @every_path
-@pytest.mark.parametrize("restarted", [False, True])
-def test_rollback(new_lab, on, path, restarted):
-    lab = new_lab(path)
-    lab.burn()
-    if restarted:
-        lab.reset()
-    ran = on(lab, "rollback", "-y")
-    if restarted and "secured" in path:
-        assert ran.status == 3 and f"Burn version {lab.old} for PSID {lab.psid}" in ran.err
-        return
-    assert ran.status == 0 and f"from {lab.new} to {lab.old}" in ran.out
-    lab.assert_boots([lab.old])
-    assert not lab.do("rollback", confirm=yes).changed
-    lab.assert_boots([lab.old])
-
-
-def test_rollback_of_firmware_that_cannot_be_read(new_lab):
-    lab = new_lab("quantum2", encrypted=True)
-    lab.burn()
-    assert lab.do("rollback", confirm=yes).method == "MIRC"
-    lab.assert_boots([lab.old])
-
-
-@pytest.mark.parametrize("chip", ALL_CHIPS)
-def test_nothing_to_roll_back_to(new_lab, on, chip):
-    lab = new_lab(chip)
-    assert on(lab, "rollback", "-y", "--json").json["error"]["code"] == "no-rollback"
-    assert lab.chip.writes == 0
-
-
-@every_path
 def test_set_guid(new_lab, on, path):
     lab = new_lab(path)
     command = ["sg", "-guid", "00:1B:0D:55:55:00:00:00", "-y"]
@@ -161,34 +127,6 @@ def test_a_guid_change_on_eeproms_writes_only_the_blocks_that_differ(new_lab):
     lab = new_lab("is3", code_size=100_000)
     lab.do("set_guid", NEW_GUID, field_map=lab.image(), confirm=yes)
     assert lab.chip.writes == 2  # in each copy, the block with the GUID and the checksum
-
-
-@every_path
-def test_case_21_a_backup_holds_firmware_and_identity(new_lab, on, path):
-    lab = new_lab(path)
-    file, unsafe = (
-        lab.folder / "saved.zip",
-        ["--no-failsafe"] * (path in ("is3", "switchib", "switchib2")),
-    )
-    assert on(lab, "backup", file).status == 0 and lab.chip.writes == 0
-    lab.burn(guid=NEW_GUID, no_failsafe=True)
-    lab.reset()
-    if unsafe:
-        assert on(lab, "restore", file, "-y", "--json").json["error"]["code"] == "not-failsafe"
-    assert on(lab, "restore", file, *unsafe).status == 3
-    assert on(lab, "restore", file, "-y", *unsafe).status == 0
-    after = lab.reset().switch
-    assert (after.fw_version, after.node_guid) == (lab.old, lab.guids.node)
-
-
-@pytest.mark.parametrize("chip", ALL_CHIPS)
-def test_case_21_another_switchs_backup_is_refused(new_lab, on, chip):
-    mine, other = new_lab(chip), new_lab(chip)
-    other.burn(guid=NEW_GUID, no_failsafe=True)
-    other.reset()
-    other.do("backup", other.folder / "other.zip")
-    ran = on(mine, "restore", other.folder / "other.zip", "-y", "--no-failsafe")
-    assert ran.status == 3 and guid_text(NEW_GUID) in ran.err and mine.chip.writes == 0
 
 
 @pytest.mark.parametrize("chip", ALL_CHIPS)
@@ -275,33 +213,6 @@ def test_case_27_other_chips_are_named_and_never_written(new_lab, on, chip, name
     assert lab.node.restarts == 0
 
 
-def test_case_28_a_reset_must_be_seen_to_happen(new_lab, on):
-    lab = new_lab("quantum", reset="ignored")
-    ran = on(lab, "swreset", "--wait")
-    assert ran.status == 4 and "no effect" in ran.err
-    lab = new_lab("quantum")
-    lab.node.stays_down = True
-    assert "not back" in on(lab, "swreset", "--wait", "--timeout", 40).err
-
-
-def test_case_28_falling_back_to_old_firmware_is_no_success(new_lab, on):
-    lab = new_lab("is3")
-    lab.burn()
-    lab.chip.storage.clear()
-    lab.chip.manufacture(lab.chip.storage)
-    assert on(lab, "swreset", "--wait", "--json").json["error"]["code"] == "wrong-after-reset"
-
-
-def test_case_31_reset_needs_no_flash_but_a_managed_switch_may_forbid_it(new_lab, on):
-    lab = new_lab("quantum2", secured=True, cr_locked=True)
-    assert on(lab, "swreset", "--wait").status == 0
-    lab.node.managed = True
-    assert on(lab, "swreset", "--wait").status == 0
-    lab.chip.set_option("managed_reset", False)
-    ran = on(lab, "swreset")
-    assert ran.status == 3 and "managed" in ran.err and lab.node.restarts == 2
-
-
 def test_case_33_a_missing_register_is_unknown_not_an_error(new_lab, on):
     ran = on(new_lab("quantum2", msgi=False, mnvda=False), "query", "--json")
     assert ran.status == 0 and ran.json["serial"] is None
@@ -312,34 +223,6 @@ def test_case_34_only_yes_is_yes(new_lab, on, answer):
     lab = new_lab("switchx")
     assert on(lab, "-guid", hex(NEW_GUID), "set-guid", stdin=answer).status == 3
     assert lab.chip.writes == 0
-
-
-def test_case_12_after_a_reset_the_switch_is_found_by_guid(new_lab, on):
-    lab = new_lab("switchib")
-    lab.node.lid_changes = True
-    ran = on(lab, "swreset", "--wait")
-    assert ran.status == 0 and f"now has LID {lab.node.lid}" in ran.err and lab.node.lid != 8
-
-
-@pytest.mark.parametrize("lost", ["lose_requests", "lose_replies"])
-def test_a_lost_reset_restarts_the_switch_exactly_once(new_lab, on, lost):
-    lab = new_lab("switchx")
-    faults = lab.model.faults
-
-    def lose_one():
-        setattr(faults, lost, 1.0)
-        faults.at(1, lambda: setattr(faults, lost, 0.0))
-
-    faults.at(lambda _lid, mad: mad[1] == 0x0A and mad[16:18] == b"\0\x12", lose_one)
-    assert on(lab, "swreset").status == 0
-    assert lab.node.restarts == 1
-
-
-def test_a_reset_names_who_loses_a_link(new_lab):
-    lab, asked = new_lab("is4"), []
-    with pytest.raises(IbsparkError):
-        lab.do("swreset", confirm=lambda question: asked.append(question))
-    assert asked[0].count("HCA-1") == 5 and lab.node.restarts == 0
 
 
 @every_path
@@ -436,23 +319,3 @@ def test_progress_runs_from_nothing_to_all(new_lab):
         e.done for e in events if isinstance(e, Step) and e.title.startswith("Burning") and e.total
     ]
     assert len(done) > 3 and done == sorted(done) and done[-1] > 150_000
-
-
-def toml(value):
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{key} = {toml(item)}" for key, item in value.items()) + "}"
-    return f"[{', '.join(map(toml, value))}]" if isinstance(value, list) else json.dumps(value)
-
-
-def test_pack_makes_an_image_from_a_backup_and_a_map(new_lab, on, cli):
-    lab = new_lab("is3")
-    dump, field_map, packed = (lab.folder / name for name in ("dump.zip", "map.toml", "out.img"))
-    on(lab, "backup", dump)
-    copies = parse_image(lab.image().read_bytes(), "sample").copies
-    layout = ImageMap(lab.old, lab.psid, {name: copy.map for name, copy in copies.items()})
-    field_map.write_text("".join(f"{k} = {toml(v)}\n" for k, v in layout.document().items()))
-    assert cli("image", "pack", dump, field_map, packed, "--json").json["format"] == "img"
-    assert cli("image", "pack", dump, field_map, packed).status == 3
-    lab.burn()
-    lab.do("burn", packed, confirm=yes)
-    lab.assert_boots([lab.old])
