@@ -26,7 +26,9 @@ def ours(served, *arguments):
 
 
 def theirs(served, lab, *arguments):
-    return run_served(served, flint_for(lab), "-y", "-d", "lid-8", *arguments).stdout
+    # Without -ocr, mstflint's burn of a SwitchX by the gateway trips over its own lock.
+    flags = [] if lab.chip.options.firmware_owns_flash else ["-ocr"]
+    return run_served(served, flint_for(lab), "-y", "-d", "lid-8", *flags, *arguments).stdout
 
 
 def version_in(text):
@@ -40,7 +42,9 @@ def assert_they_accept(served, lab, version):
     assert version_in(theirs(served, lab, "query")) == version
 
 
-@pytest.mark.parametrize("path", [*FLASH_CHIPS, "quantum2-mfba", "quantum2-secured"])
+@pytest.mark.parametrize(
+    "path", [*FLASH_CHIPS, "switchx-gateway", "quantum2-mfba", "quantum2-secured"]
+)
 def test_each_tool_accepts_what_the_other_burnt(new_lab, path):
     lab = new_lab(path, code_size=16_000)
     with lab.serve() as served:
