@@ -1,4 +1,4 @@
-"""`python -m benchmarks [PATTERN]` prints the tables of docs/performance.md, or matching rows."""
+"""`python -m benchmarks [PATTERN]` prints the figures of docs/performance.md, or matching rows."""
 
 import compileall
 import re
